@@ -1,0 +1,1 @@
+"""Pure JAX array functions. Nothing here reads a file or knows what the numbers mean."""

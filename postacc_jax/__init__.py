@@ -1,0 +1,1 @@
+"""Predict the rest of a learning curve from its first stretch."""
