@@ -20,7 +20,7 @@ class Tuning(NamedTuple):
     block: int  # elements in one call of an elementwise function
 
 
-CPU = Tuning(widths=(8, 64, 256), rows=64, stride=1, pool=64, table=1 << 18, block=1 << 13)
+CPU = Tuning(widths=(8, 72, 264), rows=136, stride=1, pool=72, table=1 << 18, block=1 << 13)
 GPU = Tuning(widths=(64, 1024, 8192), rows=256, stride=64, pool=1 << 14, table=1 << 23, block=1 << 20)
 
 
@@ -42,7 +42,7 @@ def keep(values: T) -> T:
     return jax.lax.optimization_barrier(values) if device().platform == "cpu" else values
 
 
-def compiled(*static: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+def compiled(*static: str, donate: tuple[str, ...] = ()) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """`jax.jit`, without the pass that drops the barriers of `keep` before the CPU's fusion."""
     options = {"xla_disable_hlo_passes": "cse_barrier_expander"}
-    return partial(jax.jit, static_argnames=static, compiler_options=options)
+    return partial(jax.jit, static_argnames=static, donate_argnames=donate, compiler_options=options)

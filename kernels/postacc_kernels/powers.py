@@ -1,0 +1,54 @@
+"""Evaluates a function with its powers rewritten as exponentials.
+
+On a CPU, XLA's float64 `pow` is a scalar library call of 14 ns and its `exp` a vector loop of 1.5 ns.
+With the logarithm of the first argument at hand, `(x / d) ** b` then costs one `exp` for each point.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Literal
+from jaxtyping import Array, Float
+
+
+def call_with_log(
+    fn: Callable[..., Array], x: Float[Array, "..."], log_x: Float[Array, "..."], *args: Array
+) -> Float[Array, "..."]:
+    """`fn(x, *args)` for positive `x`."""
+    traced = jax.make_jaxpr(fn)(x, *args)
+    program = traced.jaxpr
+    values: dict[Any, Any] = dict(zip(program.constvars, traced.consts, strict=True))
+    values.update(zip(program.invars, (x, *args), strict=True))
+    # Products and quotients with a positive factor. Their logarithm is NaN exactly where the sum's is.
+    factors: dict[Any, Any] = {}
+    logs: dict[Any, Array] = {program.invars[0]: log_x}
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, Literal) else values[atom]
+
+    def known(atom: Any) -> bool:
+        return not isinstance(atom, Literal) and atom in logs
+
+    def log(atom: Any) -> Array:
+        if known(atom):
+            return logs[atom]
+        if isinstance(atom, Literal) or atom not in factors:
+            return jnp.log(read(atom))
+        left, right = map(log, factors[atom].invars)
+        return left + right if factors[atom].primitive.name == "mul" else left - right
+
+    for step in program.eqns:
+        name, operands = step.primitive.name, step.invars
+        if name == "log":
+            results = [log(operands[0])]
+        elif name == "pow" and not isinstance(operands[1], Literal):  # a fixed power may have a negative base
+            results = [jnp.exp(read(operands[1]) * log(operands[0]))]
+        else:
+            result = step.primitive.bind(*map(read, operands), **step.primitive.get_bind_params(step.params))
+            results = result if step.primitive.multiple_results else [result]
+            if name in ("mul", "div") and any(map(known, operands)):
+                factors[step.outvars[0]] = step
+        values.update(zip(step.outvars, results, strict=True))
+    return read(program.outvars[0])

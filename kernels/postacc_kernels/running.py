@@ -1,0 +1,82 @@
+"""Running quantities along the rows of a block. Each column, or lane, holds series laid end to end."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from postacc_kernels.backend import compiled, keep
+
+State = TypeVar("State")
+
+
+class Points(NamedTuple):
+    x: Float[Array, "row lane"]
+    y: Float[Array, "row lane"]
+    weight: Float[Array, "row lane"]
+    first: Bool[Array, "row lane"]  # a new series starts here
+
+
+def accumulate(
+    carried: Float[Array, "1 ..."], factor: Float[Array, "row ..."], term: Float[Array, "row ..."]
+) -> Float[Array, "row ..."]:
+    """`v[i] = factor[i] * v[i - 1] + term[i]`. A factor of 0 forgets the past, even an infinite one."""
+
+    def chain(past: Array, factor: Array, term: Array) -> Array:
+        return jnp.where(factor == 0, term, factor * past + term)
+
+    if len(term) > 1:
+        factor, term = jax.lax.associative_scan(lambda a, b: (a[0] * b[0], chain(a[1], *b)), (factor, term))
+    return chain(carried, factor, term)
+
+
+def hold(
+    carried: Float[Array, "1 ..."], take: Bool[Array, "row ..."], values: Float[Array, "row ..."]
+) -> Float[Array, "row ..."]:
+    """The value of the latest row where `take` is set."""
+    return accumulate(carried, jnp.where(take, 0.0, 1.0), jnp.where(take, values, 0.0))
+
+
+def previous(carried: Float[Array, "1 ..."], values: Float[Array, "row ..."]) -> Float[Array, "row ..."]:
+    return carried if len(values) == 1 else jnp.concatenate([carried, values[:-1]])
+
+
+def running_mean(
+    carried: Float[Array, "1 ..."], first: Array, old: Array, new: Array, values: Float[Array, "row ..."]
+) -> tuple[Float[Array, "row ..."], Float[Array, "row ..."]]:
+    """The weighted mean, and each value's distance from the mean before it. The shares sum to 1."""
+    if len(values) > 1:
+        mean = accumulate(carried, old, new * values)
+        return mean, jnp.where(first, 0.0, values - previous(carried, mean))
+    # One pass less through memory, and an update in place.
+    step = keep(values - jnp.where(first, 0.0, carried))
+    return jnp.where(first, step, carried + new * step), step
+
+
+@compiled("step", "stride", donate=("state", "out"))
+def advance(
+    step: Callable[..., tuple[State, Any]],
+    stride: int,
+    state: State,
+    out: Any,
+    points: Points,
+    rows: int,
+    *args: Any,
+) -> tuple[State, Any]:
+    """Feeds the first `rows` of the points, given as (lane, row), to `step`, `stride` rows at a time.
+
+    `step` returns the state after each of its rows, and results. These are written to `out`, as (row, lane).
+    """
+
+    def body(i: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
+        state, out = carried
+        block = (jax.lax.dynamic_slice_in_dim(v, i * stride, stride, 1).T for v in points)
+        states, results = step(state, keep(Points._make(block)), *args)
+        out = jax.tree.map(
+            lambda v, new: jax.lax.dynamic_update_slice_in_dim(v, new, i * stride, 0), out, results
+        )
+        return jax.tree.map(lambda v: v[-1:], states), out
+
+    return jax.lax.fori_loop(0, -(-rows // stride), body, (state, out))

@@ -1,0 +1,41 @@
+"""Starting points spread evenly over a model's ranges."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float
+
+from postacc_kernels.model import Bounds, Model
+
+_DECADES = 6  # each way from 1, for a range that gives no scale
+
+
+def _place(bounds: Bounds, u: Float[np.ndarray, " start"]) -> Float[np.ndarray, " start"]:
+    """Maps the unit interval into a coordinate's range."""
+    low, high = bounds.box
+    if bounds.logarithmic:
+        high = min(high, max(low, 0) + _DECADES * math.log(10)) if math.isinf(high) else high
+        return low + u * (high - low)
+    if callable(bounds.low) or 0 < high - low <= 20:
+        return low + u * (high - low)
+    # A wide range that reaches 0 says little of the magnitude, so half the points try all magnitudes.
+    even, u = u < 0.5, 2 * u % 1
+    side = np.where(u < 0.5, -1.0, 1.0) if low < 0 < high else math.copysign(1, high if high else low)
+    u = 2 * u % 1 if low < 0 < high else u
+    top = np.minimum(np.where(side > 0, high, -low), 10.0**_DECADES)
+    scaled = min(high, 0) + side * top * (10.0**-_DECADES / np.maximum(top, 1)) ** u
+    if math.isfinite(high - low):
+        return np.clip(np.where(even, low + u * (high - low), scaled), low, high)
+    return np.clip(np.where(even, min(high, 0) + side * 10 ** (4 * u - 2), scaled), low, high)
+
+
+def spread(model: Model, count: int) -> Float[np.ndarray, "start coordinate"]:
+    """The first points of an additive recurrence on powers of the generalised golden ratio."""
+    size = len(model.nonlinear)
+    ratio = 2.0
+    for _ in range(40):
+        ratio = (1 + ratio) ** (1 / (size + 1)) if size else ratio
+    points = (0.37 + np.arange(count)[:, None] / ratio ** np.arange(1, size + 1)) % 1
+    for column, i in zip(points.T, model.nonlinear, strict=True):
+        column[:] = _place(model.bounds[i], column)
+    return points
