@@ -1,0 +1,15 @@
+from . import metrics as metrics
+from .curves import Curves as Curves
+from .curves import example_curves as example_curves
+from .curves import read_curves as read_curves
+from .errors import InputError as InputError
+from .patterns import PATTERNS as PATTERNS
+from .patterns import Pattern as Pattern
+from .store import Store as Store
+from .store import load as load
+from .store import save as save
+from .sweep import run_sweep as run_sweep
+from .traces import Status as Status
+from .traces import Stop as Stop
+from .traces import Traces as Traces
+from .traces import fit_traces as fit_traces

@@ -1,0 +1,234 @@
+"""A batch of learning curves."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from postacc_jax.curves.kinds import Kind, find_kind
+from postacc_jax.curves.ragged import Ragged
+from postacc_jax.errors import InputError
+
+Flat = Float[np.ndarray, " observation"]
+
+
+class Curves:
+    """Learning curves of one kind: for each, scores at increasing sizes.
+
+    `scores` is one curve, a 2-D batch or a list of curves of different lengths. `sizes` and `weights` have
+    the same form, or are one grid for all. Observations may come in any order. Scores that are NaN or
+    infinite are missing. Scores at a repeated size are averaged, and so are their weights.
+
+    >>> curves = Curves([100, 200, 200, 400], [80, 84, 86, 88], kind="percent")
+    >>> curves.scores
+    array([[80., 85., 88.]])
+    """
+
+    # One flat axis of observations, cut into curves by `layout`.
+    layout: Ragged
+    size: Flat
+    score: Flat
+    weight: Flat | None
+    scale: Kind
+    keys: pd.Index
+    notes: tuple[str, ...] = ()  # how a table's columns were understood
+
+    def __init__(
+        self,
+        sizes: ArrayLike | Sequence[ArrayLike],
+        scores: ArrayLike | Sequence[ArrayLike],
+        kind: str = "percent",
+        weights: ArrayLike | Sequence[ArrayLike] | None = None,
+        keys: Sequence[Any] | pd.Index | None = None,
+    ) -> None:
+        score, count = _flatten(scores, "scores", None)
+        layout = Ragged(count)
+        size = _flatten(sizes, "sizes", count)[0]
+        weight = None if weights is None else _flatten(weights, "weights", count)[0]
+        index = (
+            pd.RangeIndex(len(count))
+            if keys is None
+            else keys
+            if isinstance(keys, pd.Index)
+            else pd.Index(keys)
+        )
+        if len(index) != len(count):
+            raise InputError(f"{len(index)} keys for {len(count)} curves")
+        defaults = ["curve"] if index.nlevels == 1 else [f"key_{i}" for i in range(index.nlevels)]
+        index = index.set_names(
+            [str(name or default) for name, default in zip(index.names, defaults, strict=True)]
+        )
+
+        def place(i: int) -> str:
+            return f"curve {index[layout.owner[i]]}, observation {layout.level[i]}"
+
+        check(size, score, weight, find_kind(kind), place)
+        vars(self).update(vars(self.from_flat(*tidy(layout, size, score, weight), find_kind(kind), index)))
+
+    @classmethod
+    def from_flat(
+        cls, layout: Ragged, size: Flat, score: Flat, weight: Flat | None, scale: Kind, keys: pd.Index
+    ) -> "Curves":
+        """Wraps arrays that are already checked and tidy."""
+        curves = cls.__new__(cls)
+        vars(curves).update(layout=layout, size=size, score=score, weight=weight, scale=scale, keys=keys)
+        return curves
+
+    @property
+    def kind(self) -> str:
+        return self.scale.name
+
+    @property
+    def on_disk(self) -> bool:
+        return not isinstance(self.size, np.ndarray)
+
+    @property
+    def sizes(self) -> Float[np.ndarray, "curve level"]:
+        return self.layout.pad(self.size[:])
+
+    @property
+    def scores(self) -> Float[np.ndarray, "curve level"]:
+        return self.layout.pad(self.score[:])
+
+    def __len__(self) -> int:
+        return len(self.layout)
+
+    def locate(self, which: Any) -> tuple[Ragged, Any, pd.Index]:
+        """The layout, flat index and keys of the curves at a position, slice, list or mask, or with a key."""
+        if isinstance(which, str | tuple):
+            which = self.keys.get_loc(which)
+        chosen = range(len(self))[which] if isinstance(which, slice) else np.arange(len(self))[which]
+        chosen = np.atleast_1d(np.asarray(chosen, int))
+        if len(chosen) and (np.diff(chosen) == 1).all():
+            run = slice(chosen[0], chosen[-1] + 1)
+            return Ragged(self.layout.count[run]), self.layout.span(run), self.keys[run]
+        return *self.layout.select(chosen), self.keys[chosen]
+
+    def subset(self, layout: Ragged, index: Any, keys: pd.Index) -> "Curves":
+        weight = None if self.weight is None else self.weight[index]
+        return self.from_flat(layout, self.size[index], self.score[index], weight, self.scale, keys)
+
+    def __getitem__(self, which: Any) -> "Curves":
+        return self.subset(*self.locate(which))
+
+    def up_to(self, size: ArrayLike) -> "Curves":
+        """The observations at sizes up to `size`, which is one number or one for each curve."""
+        seen = self.size[:] <= self.layout.spread(np.broadcast_to(size, len(self)))
+        return self.subset(self.layout.keep(seen), seen, self.keys)
+
+    def scheme(self, kernel: float | None = None, step: float | None = None) -> "Curves":
+        """The first observation at or beyond each of `kernel`, `kernel + step`, ..., once.
+
+        Without a kernel each curve starts at its first size; without a step all from there on are kept.
+        """
+        for name, value in (("kernel", kernel), ("step", step)):
+            if value is not None and not 0 < value < np.inf:
+                raise InputError(f"the {name} must be a positive size, not {value:g}")
+        if kernel is None and step is None:
+            return self
+        size = self.size[:]
+        origin = size[self.layout.spread(self.layout.start)] if kernel is None else kernel
+        beyond = size * (1 + 1e-12) - origin  # 0.3 is at 0.1 + 2 * 0.1
+        kept = beyond >= 0
+        if step is not None:
+            passed = np.floor(beyond / step)
+            kept &= (self.layout.level == 1) | (passed > np.roll(passed, 1))
+        return self.subset(self.layout.keep(kept), kept, self.keys)
+
+    def key_frame(self, columns: dict[str, Any], rows: Any = slice(None)) -> pd.DataFrame:
+        """`columns` beside the keys of the curves at `rows`. A key's name that clashes gets `curve_`."""
+        keys = self.keys[rows].to_frame(index=False)
+        names: list[str] = []
+        for name in keys.columns:
+            while name in columns or name in names:
+                name = f"curve_{name}"
+            names.append(name)
+        return pd.concat([keys.set_axis(names, axis=1), pd.DataFrame(columns)], axis=1)
+
+    def to_frame(self) -> pd.DataFrame:
+        weight = {} if self.weight is None else {"weight": self.weight[:]}
+        return self.key_frame({"size": self.size[:], "score": self.score[:], **weight}, self.layout.owner)
+
+    def __repr__(self) -> str:
+        return f"<Curves: {len(self)} of kind {self.kind}, {self.layout.total} observations>"
+
+
+def _flatten(values: Any, name: str, count: np.ndarray | None) -> tuple[Flat, np.ndarray]:
+    """A flat copy and each curve's length. One row stands for every curve, if `count` gives their lengths."""
+    try:
+        if not hasattr(values, "dtype") or values.dtype == object:
+            values = values.to_numpy() if isinstance(values, pd.DataFrame) else list(values)
+        if len(values) and np.ndim(values[0] if isinstance(values, list) else np.asarray(values)[0]):
+            rows = values if isinstance(values, list) or values.dtype == object else None
+        else:
+            rows = [values]
+        if rows is None:
+            flat = np.ma.filled(np.ma.array(values, float, copy=True), np.nan)
+            flat, lengths = flat.reshape(len(flat) * flat.shape[1]), np.full(len(flat), flat.shape[1])
+        else:
+            flat = np.ma.filled(np.ma.concatenate(list(rows)).astype(float), np.nan)
+            lengths = np.array([len(row) for row in rows])
+            flat = flat.reshape(lengths.sum())
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers, for one curve or a list of curves: {error}") from None
+    if count is None or np.array_equal(lengths, count):
+        return flat, lengths
+    if len(lengths) == 1 and (count == lengths[0]).all():
+        return np.tile(flat, len(count)), count
+    if len(lengths) not in (1, len(count)):
+        raise InputError(f"{name} are given for {len(lengths)} curves, and scores for {len(count)}")
+    lengths = np.broadcast_to(lengths, count.shape)
+    i = np.flatnonzero(lengths != count)[0]
+    raise InputError(f"curve {i} has {lengths[i]} {name} and {count[i]} scores")
+
+
+def check(size: Flat, score: Flat, weight: Flat | None, kind: Kind, place: Callable[[int], str]) -> None:
+    """Refuses the first observation that cannot be right. Those with a missing score are not looked at."""
+    if not len(size):
+        return
+    if not 0 < size.min() <= size.max() < np.inf:
+        for i in np.flatnonzero(np.isfinite(score) & ~((size > 0) & (size < np.inf)))[:1]:
+            cause = "is missing" if np.isnan(size[i]) else f"is {size[i]:g}, and must be above 0 and finite"
+            raise InputError(f"{place(i)}: the size {cause}")
+    best = score.max() if kind.sign > 0 else score.min()
+    if kind.top is not None and not kind.mirror(best) <= kind.top:
+        for i in np.flatnonzero(kind.beyond(score))[:1]:
+            raise InputError(
+                f"{place(i)}: the score {score[i]:.10g} is beyond {kind.bound:g}, the bound of the kind {kind.name}"
+            )
+    if weight is not None:
+        for i in np.flatnonzero(np.isfinite(score) & ~((weight >= 0) & (weight < np.inf)))[:1]:
+            raise InputError(f"{place(i)}: the weight is {weight[i]:g}, and must be 0 or more and finite")
+
+
+def tidy(
+    layout: Ragged, size: Flat, score: Flat, weight: Flat | None
+) -> tuple[Ragged, Flat, Flat, Flat | None]:
+    """Drops what is missing or weightless, sorts each curve by size and averages repeated sizes."""
+    columns = [size, score] if weight is None else [size, score, weight]
+    present = np.isfinite(score) if weight is None else np.isfinite(score) & (weight > 0)
+    if not present.all():
+        layout, columns = layout.keep(present), [column[present] for column in columns]
+
+    def rising(size: Flat) -> np.ndarray:
+        """Where a new size or a new curve starts."""
+        new = np.ones(layout.total + 1, bool)
+        np.greater(size[1:], size[:-1], out=new[1:-1])
+        new[layout.start] = True
+        return new[:-1]
+
+    if not rising(columns[0]).all():
+        # The order of repeats is fixed too, so that their mean does not depend on the order of the rows.
+        order = np.lexsort((*columns[::-1], layout.owner))
+        size, score, *given = (column[order] for column in columns)
+        new = rising(size)
+        at = np.flatnonzero(new)
+        repeats = np.diff(at, append=layout.total)
+        mass = np.add.reduceat(given[0], at) if given else repeats
+        base = np.repeat(score[at], repeats)
+        mean = score[at] + np.add.reduceat((score - base) * (given[0] if given else 1), at) / mass
+        layout, columns = layout.keep(new), [size[at], mean, mass / repeats]
+    return layout, columns[0], columns[1], None if weight is None else columns[2]

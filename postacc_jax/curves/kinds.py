@@ -1,0 +1,62 @@
+"""The six kinds of score, and how each maps to a rising curve."""
+
+import math
+from typing import NamedTuple, TypeVar
+
+from postacc_jax.errors import InputError
+
+T = TypeVar("T")
+
+
+class Kind(NamedTuple):
+    name: str
+    sign: int  # +1 if higher is better
+    top: float | None  # the perfect accuracy of a bounded kind
+
+    @property
+    def bound(self) -> float | None:
+        """The best score possible."""
+        return self.top if self.sign > 0 or self.top is None else 0.0
+
+    @property
+    def target(self) -> float:
+        """Where an anchor draws the rising curve to: the bound, or 0 for a loss."""
+        return self.top or 0.0
+
+    @property
+    def default_anchor(self) -> float:
+        return float(self.top is not None)
+
+    def mirror(self, values: T) -> T:
+        """Turns scores into a rising curve, and back: an error is its accuracy, and a loss is negated."""
+        return values if self.sign > 0 else self.target - values  # type: ignore[operator, return-value]
+
+    def point(self, value: T, rise: T) -> T | float:
+        """The size of one point, given a trend's current value and its rise so far."""
+        if self.top is not None:
+            return self.top / 100
+        return abs(rise if self.sign > 0 else value) / 100  # type: ignore[arg-type, operator]
+
+    def beyond(self, scores: T) -> T:
+        """Which finite scores pass the bound by more than single-precision rounding."""
+        over = self.mirror(scores) - (math.inf if self.top is None else self.top * (1 + 1e-7))  # type: ignore[operator]
+        return (over > 0) & (over < math.inf)
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("percent", 1, 100.0),
+        Kind("fraction", 1, 1.0),
+        Kind("percent_error", -1, 100.0),
+        Kind("error", -1, 1.0),
+        Kind("loss", -1, None),
+        Kind("reward", 1, None),
+    )
+}
+
+
+def find_kind(name: str) -> Kind:
+    if name not in KINDS:
+        raise InputError(f"unknown kind {name!r}: choose from {', '.join(KINDS)}")
+    return KINDS[name]
