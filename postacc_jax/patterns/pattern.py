@@ -1,0 +1,128 @@
+"""The declaration of a pattern family."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from postacc_jax.errors import InputError
+from postacc_jax.patterns.structure import Structure, probe
+from postacc_kernels.model import Bounds, Model
+
+Range = tuple[float | Callable[[dict[str, Any]], Any], float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pattern:
+    """A family of rising curves `fn(x, **parameters)`, written with `jax.numpy`.
+
+    Args:
+        name: letters, digits, `_` and `-`.
+        fn: elementwise. If it has an argument `bound` without a range, that is the curve's bound.
+        ranges: `(low, high)` for each parameter. Either may be infinite. The `low` of a nonlinear parameter
+            may be a function of a dict of the nonlinear ones before it.
+        linear: parameters in which `fn` is jointly linear. They are solved in closed form.
+        asymptote: the limit at infinite size: a parameter's name, `"bound"`, or a function of the
+            parameters. Without one the anchor is ignored.
+        relative: nonlinear parameters whose range is in multiples of the curve's first size.
+        start: values of the nonlinear parameters that always lead to the optimum. Saves the search.
+        sizes_above: the family applies to curves whose sizes all exceed this.
+        kinds: the kinds that the family applies to, if not to all.
+
+    >>> Pattern("hyperbola", lambda x, a, c, d: c - a / (x + d),
+    ...         {"a": (0, math.inf), "c": (-math.inf, math.inf), "d": (0.01, 1e7)},
+    ...         linear=("a", "c"), asymptote="c", relative=("d",))
+    <Pattern hyperbola(a, c, d)>
+    """
+
+    name: str
+    fn: Callable[..., Any]
+    ranges: Mapping[str, Range]
+    linear: Sequence[str] = ()
+    asymptote: str | Callable[..., Any] | None = None
+    _: KW_ONLY
+    relative: Sequence[str] = ()
+    start: Mapping[str, float] | None = None
+    sizes_above: float = 0.0
+    kinds: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w-]*", self.name):
+            raise InputError(f"a pattern's name takes letters, digits, _ and -, not {self.name!r}")
+        if not self.ranges:
+            raise self._refusal("it has no parameters")
+        try:
+            inspect.signature(self.fn).bind(0, **self._arguments(self.fn, 0, self.names))
+        except TypeError as error:
+            raise self._refusal(
+                f"its function must take a size and {', '.join(self.names)}: {error}"
+            ) from None
+        named = [self.asymptote] if isinstance(self.asymptote, str) and self.asymptote != "bound" else []
+        self.check_names([*self.linear, *self.relative, *named, *(self.start or ())])
+        for name, (low, high) in self.ranges.items():
+            if name in self.linear and (callable(low) or name in self.relative):
+                raise self._refusal(f"the range of the linear parameter {name} must be two plain numbers")
+            if not (math.isfinite(high) if callable(low) else low < high):
+                raise self._refusal(f"the range of {name} is empty, or has a function and an infinite end")
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(f"pattern {self.name}: {cause}")
+
+    def check_names(self, names: Sequence[str]) -> None:
+        for name in set(names) - set(self.names):
+            raise self._refusal(f"{name!r} is not one of its parameters, {', '.join(self.names)}")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.ranges)
+
+    def applies_to(self, kind: str) -> bool:
+        return self.kinds is None or kind in self.kinds
+
+    def _arguments(self, fn: Callable[..., Any], bound: Any, params: Sequence[Any]) -> dict[str, Any]:
+        given = {"bound": bound} if "bound" in inspect.signature(fn).parameters else {}
+        return given | dict(zip(self.names, params, strict=True))
+
+    def _value(self, x: Array, bound: Array, *params: Array) -> Array:
+        return self.fn(x, **self._arguments(self.fn, bound, params))
+
+    def _limit(self, bound: Array, *params: Array) -> Array:
+        if callable(self.asymptote):
+            return jnp.asarray(self.asymptote(**self._arguments(self.asymptote, bound, params)))
+        return params[self.names.index(self.asymptote)] if self.asymptote in self.names else bound
+
+    def _bounds(self, name: str) -> Bounds:
+        low, high = self.ranges[name]
+        if callable(low):
+            return Bounds(lambda before: low({self.names[i]: v for i, v in before.items()}), float(high))
+        return Bounds(float(low), float(high), name in self.relative)
+
+    @cached_property
+    def structure(self) -> Structure:
+        bounds = tuple(map(self._bounds, self.names))
+        # Each bounded linear parameter triples the faces of the box to try, so those past three are iterated.
+        free = [i for i, name in enumerate(self.names) if name in self.linear and bounds[i].free]
+        bounded = [i for i, name in enumerate(self.names) if name in self.linear and i not in free]
+        model = Model(self._value, self._limit if self.asymptote else None, bounds, (*free, *bounded[:3]))
+        try:
+            return probe(model)
+        except InputError as error:
+            raise self._refusal(str(error)) from None
+
+    def model(self, mirror: Callable[[float], float]) -> Model:
+        """The family for the solvers. An additive constant is a score, so its range is mirrored like one."""
+        model, offset = self.structure.model, self.structure.offset
+        if offset is None:
+            return model
+        bounds = list(model.bounds)
+        bounds[offset] = Bounds(*sorted(map(mirror, bounds[offset].ends)))  # type: ignore[arg-type]
+        return model._replace(bounds=tuple(bounds))
+
+    def __repr__(self) -> str:
+        return f"<Pattern {self.name}({', '.join(self.names)})>"

@@ -1,0 +1,94 @@
+"""Finds out, by evaluating a declared function, which solver may fit it."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from postacc_jax.errors import InputError
+from postacc_kernels.grid import Grid
+from postacc_kernels.model import Model
+from postacc_kernels.peak import MAX_NODES, STENCIL
+from postacc_kernels.starts import spread
+
+_SAMPLES = 48
+
+
+class Structure(NamedTuple):
+    model: Model
+    offset: int | None  # the parameter that is an additive constant
+    grid: Grid | None  # None if the family needs the general solver
+
+
+def _same(left: np.ndarray, right: np.ndarray | float, scale: np.ndarray | float = 1.0) -> bool:
+    """Equal wherever both are finite."""
+    return not (np.abs(left - right) > 1e-9 * scale).any()
+
+
+@np.errstate(all="ignore")
+def probe(model: Model) -> Structure:
+    """Checks the declaration and looks for the form that the grid solver takes."""
+    x = np.geomspace(1.5, 5000, _SAMPLES)
+    unit = np.eye(len(model.linear))
+    none = np.zeros(len(model.linear))
+
+    def evaluate(
+        linear: np.ndarray, shape: list[np.ndarray], bound: float = 0.0, limit: bool = False
+    ) -> np.ndarray:
+        params = model.join(shape, [np.full_like(x, v) for v in linear])
+        value = (
+            model.limit(x * 0 + bound, *params)
+            if limit and model.limit
+            else model.fn(x, x * 0 + bound, *params)
+        )
+        return np.asarray(value, float)
+
+    with jax.enable_x64(True):
+        try:
+            jax.eval_shape(model.fn, x, x, *[x] * len(model.bounds))
+            if model.limit:
+                jax.eval_shape(model.limit, x, *[x] * len(model.bounds))
+        except (TypeError, jax.errors.JAXTypeError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(
+                f"write its functions elementwise, with jax.numpy and jnp.where: {cause}"
+            ) from None
+        shape = [np.asarray(v) for v in model.decode(list(spread(model, _SAMPLES).T), x / 1.2, np)]
+        for limit in (False, True):
+            base = evaluate(none, shape, limit=limit)
+            parts = [evaluate(v, shape, limit=limit) - base for v in unit]
+            mix = np.linspace(2, 3, len(parts))
+            scale = sum(map(np.abs, [base, *parts]))
+            if not _same(evaluate(mix, shape, limit=limit), base + sum(map(np.multiply, mix, parts)), scale):
+                raise InputError("it is not jointly linear in the parameters listed in linear=")
+        base = evaluate(none, shape)
+        bases = {i: evaluate(v, shape) - base for i, v in zip(model.linear, unit, strict=True)}
+        offset = next((i for i, basis in bases.items() if (np.abs(basis - 1) < 1e-9).all()), None)
+        general = Structure(model, offset, None)
+
+        amplitudes = [i for i in model.linear if i != offset]
+        if len(amplitudes) != 1 or len(shape) > 1 or model.bounds[amplitudes[0]].ends != (0, math.inf):
+            return general
+        # The rest must be the offset alone or the bound alone, and must be the asymptote if there is one.
+        mix = np.array([7.0 if i == offset else 0.0 for i in model.linear])
+        rest = 3.0 if offset is None else 7.0
+        if not _same(evaluate(mix, shape, 3.0), rest) or (
+            offset is not None and not model.bounds[offset].free
+        ):
+            return general
+        if model.limit and not _same(evaluate(mix + (mix == 0), shape, 3.0, limit=True), rest):
+            return general
+        basis = bases[amplitudes[0]]
+        if not shape:
+            return general._replace(grid=Grid(model, amplitudes[0], 1.0, offset, 0, 1))
+        bounds = model.bounds[model.nonlinear[0]]
+        if not bounds.logarithmic or not math.isfinite(bounds.high):
+            return general
+        sign = float(np.sign(np.nansum(basis)))
+        for squares in (1, -1):
+            squared = evaluate((mix == 0) * 1.0, [shape[0] * 2.0**squares])
+            grid = Grid(model, amplitudes[0], sign, offset, squares, 4)
+            if _same(sign * squared, basis**2, basis**2 + 1e-200) and STENCIL <= grid.nodes <= MAX_NODES:
+                return general._replace(grid=grid)
+        return general
