@@ -1,0 +1,85 @@
+"""What the observations themselves did lately, whatever trend is fitted to them.
+
+Means are those of the straight lines between observations, over log size. So they do not depend on the
+unit of size, and little on how dense the sizes are.
+"""
+
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from postacc_jax.curves import Curves
+from postacc_jax.curves.ragged import pick
+
+Flat = Float[np.ndarray, " observation"]
+PLATEAU = 0.5  # points over two doublings
+_KNOWN: "WeakKeyDictionary[Curves, Recent]" = WeakKeyDictionary()
+
+
+class Recent:
+    """Of rising curves, at each observation, from that and earlier ones."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, curves: Curves) -> None:
+        self.layout = layout = curves.layout
+        self.kind, self.first = curves.scale, layout.spread(layout.start)
+        self.score = curves.scale.mirror(curves.score)
+        self.doublings = np.log2(curves.size / curves.size[self.first])
+        self.reach = np.minimum(self.doublings / 1.5, 1.0)  # a doubling, or less while the curve is too short
+        self._key = self.doublings + layout.owner * (self.doublings.max(initial=0) + 1)
+        width, rise = (np.diff(v, prepend=v[:1]) for v in (self.doublings, self.score))
+        self._slope = rise / width
+        self._area = layout.accumulate(
+            np.add, np.where(layout.level > 1, (self.score - rise / 2) * width, 0.0)
+        )
+
+        (_, half), (before, whole), (_, more) = (self._back(self.reach * n) for n in (0.5, 1.0, 1.5))
+        self.change = self.score - before  # over the last doubling
+        self.mean = np.where(
+            layout.level > 1, (self._area - half) * 2 / self.reach, self.score
+        )  # over half of it
+        self.mean_change = self.mean - (whole - more) * 2 / self.reach  # since a doubling earlier
+        self.fall = (
+            layout.accumulate(np.maximum, np.where(self.doublings >= 1, self.mean, -np.inf)) - self.mean
+        )
+        a, b, c = (pick(self.score, np.minimum(layout.start + i, layout.last)) for i in range(3))
+        self.origin = layout.spread(np.median([a, b, c], axis=0))  # one wild start does not move it
+
+    @classmethod
+    def of(cls, curves: Curves) -> "Recent":
+        """Shared by all the traces of these curves, for as long as the curves live."""
+        if curves not in _KNOWN:
+            _KNOWN[curves] = cls(curves)
+        return _KNOWN[curves]
+
+    def _back(self, doublings: Flat) -> tuple[Flat, Flat]:
+        """The score, and the area under the curve, that many doublings before each observation."""
+        after = np.clip(
+            np.searchsorted(self._key, self._key - doublings), self.first + 1, np.arange(len(self._key))
+        )
+        gap = self.doublings[after] - (self.doublings - doublings)
+        end = self.score[after]
+        score = end - gap * self._slope[after]
+        return score, self._area[after] - gap * (score + end) / 2
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def plateau(self) -> Bool[np.ndarray, " curve"]:
+        """Whether the mean has stayed within half a point, or within its noise, for the last two doublings."""
+        layout, last = self.layout, self.layout.last
+        span = pick(self.doublings, last)
+        inside = self.doublings >= layout.spread(span) - 2 - 1e-9
+        count = layout.sum(inside)
+        inside |= layout.level == layout.spread(layout.count - 1)  # sizes more than fourfold apart
+        high, low = (
+            pick(layout.accumulate(np.maximum, np.where(inside, sign * self.mean, -np.inf)), last)
+            for sign in (1, -1)
+        )
+        bends = np.diff(self.score, 2, prepend=np.zeros(2)) ** 2 / 6
+        noise = np.sqrt(layout.sum(np.where(inside & (layout.level > 2), bends, 0.0)) / count)
+        value = pick(self.mean, last)
+        point = self.kind.point(value, value - pick(self.origin, last))
+        allowed = np.maximum(PLATEAU * point, np.where(count >= 8, 8 * noise / np.sqrt(count), 0.0))
+        return (span >= 2) & (high + low <= allowed)

@@ -1,0 +1,182 @@
+"""The trends of a batch of curves."""
+
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Float, Int
+from numpy.typing import ArrayLike
+
+from postacc_jax.curves import Curves
+from postacc_jax.curves.ragged import pick
+from postacc_jax.errors import InputError
+from postacc_jax.patterns import Pattern
+from postacc_jax.traces.recent import Recent
+from postacc_jax.traces.settings import Settings
+from postacc_jax.traces.stopping import Evidence, Limit, Stop
+from postacc_jax.traces.trends import Family, Status, Trends
+from postacc_jax.traces.uncertainty import standard_errors
+from postacc_jax.traces.workers import in_blocks
+from postacc_kernels.backend import compiled
+
+Padded = Float[np.ndarray, "curve level"]
+
+
+class Unloaded(NamedTuple):
+    """Stands for a stored pattern whose code is not at hand."""
+
+    name: str
+    names: tuple[str, ...]
+
+
+@compiled("family")
+def _scores(family: Family, target: Array, size: Array, params: list[Array]) -> Array:
+    return family.mirror(family.rising(size, jnp.log(size), target, params), target)
+
+
+class Traces:
+    """Every trend of some curves. Attributes are (curve, level), and level i is index i - 1.
+
+    Values are in the user's units, and NaN where no trend exists. `traces[i]` selects curves as `Curves`
+    does, and reads only those from a store.
+    """
+
+    def __init__(
+        self,
+        curves: Curves,
+        pattern: Pattern | Unloaded,
+        settings: Settings,
+        trends: Trends,
+        limits: Any = None,
+    ) -> None:
+        self.curves, self.pattern, self.settings = curves, pattern, settings
+        self.trends = trends  # on the curves' flat axis, in memory or on disk
+        self._limits = limits  # stored asymptotes
+
+    @property
+    def keys(self) -> pd.Index:
+        return self.curves.keys
+
+    def __len__(self) -> int:
+        return len(self.curves)
+
+    def __getitem__(self, which: Any) -> "Traces":
+        layout, index, keys = self.curves.locate(which)
+        trends, limits = jax.tree.map(lambda flat: flat[index], (self.trends, self._limits))
+        return Traces(self.curves.subset(layout, index, keys), self.pattern, self.settings, trends, limits)
+
+    @property
+    def _loaded(self) -> "Traces":
+        return self if isinstance(self.trends.sse, np.ndarray) else self._read
+
+    @cached_property
+    def _read(self) -> "Traces":
+        return self[:]
+
+    @property
+    def family(self) -> Family:
+        if isinstance(self.pattern, Unloaded):
+            raise InputError(
+                f"this needs the code of the pattern {self.pattern.name}: use load(path, patterns=[...])"
+            )
+        return Family.of(self.pattern, self.curves.scale)
+
+    @property
+    def flat_asymptote(self) -> Float[np.ndarray, " trend"]:
+        if self._limits is not None:
+            return self._limits[:]
+        if isinstance(self.pattern, Pattern) and self.pattern.asymptote in self.pattern.names:
+            i = self.pattern.names.index(str(self.pattern.asymptote))
+            if i == self.family.offset:
+                return self.trends.params[i][:]
+        return self.evaluate(slice(None), np.inf)
+
+    @property
+    def asymptote(self) -> Padded:
+        """The score at infinite size. NaN for a pattern that has none."""
+        return self.curves.layout.pad(self.flat_asymptote)
+
+    @property
+    def slope(self) -> Padded:
+        """Each trend's derivative at its own last size, in score per unit of size."""
+        return self.curves.layout.pad(self.trends.slope[:])
+
+    @property
+    def sse(self) -> Padded:
+        """The weighted squared error, the anchor's term included."""
+        return self.curves.layout.pad(self.trends.sse[:])
+
+    @property
+    def status(self) -> Int[np.ndarray, "curve level"]:
+        """Values of `Status`."""
+        return self.curves.layout.pad(self.trends.status[:], Status.NONE.value)
+
+    @property
+    def params(self) -> dict[str, Padded]:
+        return {
+            n: self.curves.layout.pad(p[:])
+            for n, p in zip(self.pattern.names, self.trends.params, strict=True)
+        }
+
+    @cached_property
+    def stderr(self) -> dict[str, Padded]:
+        """The parameters' standard errors, computed on first use."""
+        if self.settings.loss != "squared":
+            raise InputError("standard errors assume the squared loss: outliers would dominate them")
+        errors = standard_errors(self._loaded.curves, self.family, self.settings, self._loaded.trends)
+        return dict(zip(self.pattern.names, map(self.curves.layout.pad, errors.T), strict=True))
+
+    def evaluate(self, trends: Int[np.ndarray, "..."] | slice, size: ArrayLike) -> Float[np.ndarray, "..."]:
+        """The trends at these places of the flat axis, each at its own size. NaN at place -1."""
+        flat = self._loaded.trends.params
+        params = [p[trends] if isinstance(trends, slice) else pick(p, trends) for p in flat]
+        size, *params = np.broadcast_arrays(np.asarray(size, float), *params)
+        fn = partial(_scores, self.family, self.curves.scale.target)
+        return in_blocks(fn, (size.ravel(), [p.ravel() for p in params])).reshape(size.shape)
+
+    def predict(self, size: ArrayLike) -> Float[np.ndarray, "curve level ..."]:
+        """Every trend at a size: the instantaneous configuration. Several sizes add a last axis."""
+        sizes = checked_sizes(size)
+        flat = np.empty((self.curves.layout.total, sizes.size))
+        for column, value in zip(flat.T, sizes.ravel(), strict=True):
+            column[:] = self.evaluate(slice(None), value)
+        return self.curves.layout.pad(flat.reshape(len(flat), *sizes.shape))
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """What the stopping rule looks at. All limits share it."""
+        curves = self._loaded.curves
+        return Evidence(curves, self.family, self.settings, self._loaded.trends, Recent.of(curves))
+
+    def stop(self, threshold: float | None = None, min_gain: float | None = None) -> Stop:
+        """Where each run stops.
+
+        Args:
+            threshold: the paper's limit, the slope's angle in degrees. It depends on the unit of size.
+            min_gain: the limit in points for each doubling of size. It is 1 if neither limit is given.
+        """
+        return self.evidence.stop(Limit.checked(threshold, min_gain))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each trend."""
+        curves, trends = self._loaded.curves, self._loaded.trends
+        status = pd.Categorical.from_codes(trends.status, [s.name.lower() for s in Status])
+        columns = {"level": curves.layout.level, "size": curves.size, "score": curves.score, "status": status}
+        columns |= {"asymptote": self.flat_asymptote, "slope": trends.slope, "sse": trends.sse}
+        for name, values in zip(self.pattern.names, trends.params, strict=True):
+            columns[f"param_{name}" if name in columns else name] = values
+        return curves.key_frame(columns, curves.layout.owner)
+
+    def __repr__(self) -> str:
+        settings = f"anchor {self.settings.anchor:g}, recency {self.settings.recency:g}"
+        return f"<Traces: {self.pattern.name} on {len(self)} curves, {self.curves.layout.total} levels, {settings}>"
+
+
+def checked_sizes(sizes: ArrayLike) -> Float[np.ndarray, "..."]:
+    sizes = np.asarray(sizes, float)
+    if not (sizes > 0).all():
+        raise InputError(f"sizes to predict at must be above 0, not {sizes[~(sizes > 0)].flat[0]:g}")
+    return sizes

@@ -1,0 +1,78 @@
+"""Runs JAX work in float64 on all cores, leaving the calling program's settings alone."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from postacc_kernels import backend
+
+T = TypeVar("T")
+R = TypeVar("R")
+_thread = threading.local()
+
+
+def worker_count() -> int:
+    """How many threads this one may spread its work over: 1 inside a worker."""
+    if getattr(_thread, "working", False):
+        return 1
+    if backend.device().platform != "cpu":
+        return 2  # one feeds the device while the other copies
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def as_worker(task: Callable[..., R], device: jax.Device) -> Callable[..., R]:
+    """`task` on one thread and one device."""
+
+    def run(*args: Any) -> R:
+        before, _thread.working = getattr(_thread, "working", False), True
+        try:
+            with jax.enable_x64(True), jax.default_device(device), np.errstate(all="ignore"):
+                return task(*args)
+        finally:
+            _thread.working = before
+
+    return run
+
+
+def in_parallel(task: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    items, run = list(items), as_worker(task, backend.device())
+    threads = min(worker_count(), len(items))
+    if threads <= 1:
+        return list(map(run, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(run, items))
+
+
+def padded(values: np.ndarray, length: int) -> np.ndarray:
+    """`values` followed by zeros, so that a compiled function sees one shape.
+
+    The copy is aligned to 64 bytes, which lets a CPU device use it without another.
+    """
+    if len(values) == length:
+        return values
+    shape = (length, *values.shape[1:])
+    size = math.prod(shape) * values.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    out = memory[-memory.ctypes.data % 64 :][:size].view(values.dtype).reshape(shape)
+    out[: len(values)], out[len(values) :] = values, 0
+    return out
+
+
+def in_blocks(fn: Callable[..., Any], arrays: Sequence[Any], block: int | None = None) -> Any:
+    """`fn(*arrays)` for a compiled function that treats the first axis' elements independently."""
+    leaves, tree = jax.tree.flatten(list(arrays))
+    total, block = len(leaves[0]), block or backend.tuning().block
+
+    def run(start: int) -> Any:
+        results = fn(*tree.unflatten([padded(v[start : start + block], block) for v in leaves]))
+        return jax.tree.map(lambda v: np.asarray(v)[: total - start], results)
+
+    return jax.tree.map(
+        lambda *parts: np.concatenate(parts), *in_parallel(run, range(0, max(total, 1), block))
+    )
