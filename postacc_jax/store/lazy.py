@@ -1,0 +1,44 @@
+"""Arrays and curves that stay on disk until a part of them is asked for."""
+
+from functools import cached_property
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from postacc_jax.curves import Curves, Kind
+from postacc_jax.curves.ragged import Ragged
+
+
+class Stretch:
+    """Consecutive elements of a variable."""
+
+    def __init__(self, variable: h5py.Dataset, start: int, length: int) -> None:
+        self.variable, self.start, self.length = variable, start, length
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        if isinstance(index, slice):
+            first, stop, _ = index.indices(self.length)
+            return self.variable[self.start + first : self.start + stop]
+        runs = np.split(index, np.flatnonzero(np.diff(index) != 1) + 1)
+        return np.concatenate([self[run[0] : run[-1] + 1] if len(run) else self[0:0] for run in runs])
+
+
+class StoredCurves(Curves):
+    def __init__(self, group: h5py.Group, scale: Kind, keys: pd.Index) -> None:
+        self.layout, self.scale, self.keys = Ragged(group["count"][:]), scale, keys
+        self._group = group
+
+    def _read(self, name: str, index: Any = slice(None)) -> Any:
+        return Stretch(self._group[name], 0, self.layout.total)[index] if name in self._group else None
+
+    size = cached_property(lambda self: self._read("size"))  # type: ignore[assignment]
+    score = cached_property(lambda self: self._read("score"))  # type: ignore[assignment]
+    weight = cached_property(lambda self: self._read("weight"))  # type: ignore[assignment]
+
+    def subset(self, layout: Ragged, index: Any, keys: pd.Index) -> Curves:
+        if isinstance(index, np.ndarray) and index.dtype == bool:
+            return super().subset(layout, index, keys)
+        size, score, weight = (self._read(name, index) for name in ("size", "score", "weight"))
+        return Curves.from_flat(layout, size, score, weight, self.scale, keys)

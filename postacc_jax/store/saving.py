@@ -1,0 +1,41 @@
+"""Saving traces that are in memory."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from postacc_jax.curves import Curves
+from postacc_jax.errors import InputError
+from postacc_jax.store.layout import Block, Layout, Scheme, trend_writes
+from postacc_jax.store.writer import open_writer
+from postacc_jax.traces import Traces
+
+
+def _same(one: Curves, other: Curves) -> bool:
+    arrays = ((c.layout.count, c.size, c.score, 1.0 if c.weight is None else c.weight) for c in (one, other))
+    return one.kind == other.kind and one.keys.equals(other.keys) and all(map(np.array_equal, *arrays))
+
+
+def save(
+    path: str | os.PathLike[str], results: Curves | Traces | Sequence[Traces], force: bool = False
+) -> None:
+    """Stores curves, or one or more `Traces` of the same curves. An existing file is replaced only with `force`."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError("save takes the path first, and then the results")
+    many = [] if isinstance(results, Curves) else [results] if isinstance(results, Traces) else list(results)
+    if not many and not isinstance(results, Curves):
+        raise InputError("there is nothing to save")
+    curves = results if isinstance(results, Curves) else many[0].curves
+    if not all(traces.curves is curves or _same(traces.curves, curves) for traces in many):
+        raise InputError("the traces in one store must be of the same curves")
+    blocks = [Block(traces.pattern, Scheme(), traces.settings) for traces in many]
+    layout = Layout(curves, blocks)
+    if any(layout.patterns[block.pattern.name] != block.pattern for block in blocks) or len(
+        set(blocks)
+    ) < len(blocks):
+        raise InputError("the traces in one store must differ in their pattern's name or their settings")
+    with open_writer(Path(path).expanduser(), force, layout, {}) as writer:
+        for traces, offset in zip(many, layout.offsets, strict=True):
+            writer.write(trend_writes(traces, offset))
