@@ -31,7 +31,7 @@ def mape(estimate: ArrayLike, observed: ArrayLike) -> Float[np.ndarray, "..."]:
 def crosses(observed: ArrayLike, other_observed: ArrayLike) -> Bool[np.ndarray, "..."]:
     """Whether two curves cross or touch."""
     lead = np.subtract(observed, other_observed)
-    return (lead >= 0).any(axis=-1) & (lead <= 0).any(axis=-1)
+    return np.logical_and((lead >= 0).any(axis=-1), (lead <= 0).any(axis=-1))
 
 
 def re(

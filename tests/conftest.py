@@ -12,7 +12,7 @@ hypothesis.settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
-    """One cache for the test processes and the commands that they start, so that each kernel compiles once."""
+    """One cache for the test processes and the commands that they start, so each kernel compiles once."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if base.name.startswith("popen-") else base) / "cache"
     with pytest.MonkeyPatch.context() as patch:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 
 T = TypeVar("T")
+Either = Any  # an array that crosses a kernel's edge: NumPy's outside, and JAX's inside
 
 
 class Tuning(NamedTuple):
@@ -26,7 +27,7 @@ GPU = Tuning(widths=(64, 1024, 8192), rows=256, stride=64, pool=1 << 14, table=1
 
 def device() -> jax.Device:
     """The device that this thread's computations run on."""
-    chosen = jax.config.jax_default_device
+    chosen = jax.default_device.value
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 

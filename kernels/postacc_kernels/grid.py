@@ -73,7 +73,7 @@ class Sums(NamedTuple):
     first_x: Lanes
     first_log_x: Lanes
     log_x: Lanes
-    count: Lanes
+    length: Lanes
     weight: Lanes
     mean_y: Lanes
     var_y: Lanes
@@ -122,7 +122,7 @@ def _add(grid: Grid, sums: Sums, points: Points, decay: Array) -> Sums:
     mean, step = running_mean(sums.mean, first, old, new, basis)
     var = accumulate(sums.var, fade, share * step * step)
     cov = accumulate(sums.cov, fade, share_y * step)
-    count = accumulate(sums.count, jnp.where(first, 0.0, 1.0), jnp.ones_like(x))
+    count = accumulate(sums.length, jnp.where(first, 0.0, 1.0), jnp.ones_like(x))
     var_y = accumulate(sums.var_y, fade, share_y * step_y)
     return keep(Sums(first_x, first_log_x, log_x, count, weight, mean_y, var_y, first_basis, mean, var, cov))
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from postacc_kernels import small
-from postacc_kernels.backend import compiled, keep
+from postacc_kernels.backend import Either, compiled, keep
 from postacc_kernels.model import Model
 from postacc_kernels.projection import Local, Problems, linearise
 
@@ -22,25 +22,25 @@ _LOG_STEP = 2.0  # the longest step of a logarithmic coordinate
 class Jobs(NamedTuple):
     """Each job solves `length` consecutive problems, starting each from the optimum of the one before."""
 
-    problem: Int[Array, " job"]
-    length: Int[Array, " job"]
-    slot: Int[Array, " job"]  # where its first result goes
-    start: Float[Array, "job coordinate"]
+    problem: Int[Either, " job"]
+    length: Int[Either, " job"]
+    slot: Int[Either, " job"]  # where its first result goes
+    start: Float[Either, "job coordinate"]
 
 
 class Effort(NamedTuple):
     evaluations: int  # at most, for each problem
-    damping: float  # at a job's start, relative to the Hessian's diagonal
+    damping: Either  # at a job's start, relative to the Hessian's diagonal
     tolerance: float  # done when a step could gain less than this share of the error
 
 
 class Results(NamedTuple):
-    coordinates: Float[Array, "slot coordinate"]
-    linear: Float[Array, "slot linear"]
-    sse: Float[Array, " slot"]  # infinite where the model is not finite
-    at_bound: Bool[Array, " slot"]
-    converged: Bool[Array, " slot"]
-    evaluations: Int[Array, " slot"]
+    coordinates: Float[Either, "slot coordinate"]
+    linear: Float[Either, "slot linear"]
+    sse: Float[Either, " slot"]  # infinite where the model is not finite
+    at_bound: Bool[Either, " slot"]
+    converged: Bool[Either, " slot"]
+    evaluations: Int[Either, " slot"]
 
 
 class _Lanes(NamedTuple):
@@ -140,7 +140,7 @@ def solve(
 
         # Flattening makes XLA carry out the transposition once, instead of in every consumer.
         here = keep(jax.tree.map(lambda v: take(v, lanes.problem).T.ravel(), problems))
-        here = Problems(*(v.reshape(-1, pool) for v in here[:3]), here.first_x)
+        here = Problems._make([*(v.reshape(-1, pool) for v in here[:3]), here.first_x])
         local = linearise(model, here, target, list(lanes.trial))
         lanes, converged = _iterate(model, lanes, local, take(slack, lanes.problem), effort)
 

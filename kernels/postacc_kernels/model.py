@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from postacc_kernels.backend import Either
 from postacc_kernels.powers import call_with_log
 
-Params = Sequence[Float[Array, "..."]]
+Params = Sequence[Float[Either, "..."]]
 
 
 class Bounds(NamedTuple):
@@ -45,12 +46,12 @@ class Bounds(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """A solver's answer for the prefix of `count` points from `first_x` to `x`."""
+    """A solver's answer for the prefix of `length` points from `first_x` to `x`."""
 
     params: Params
     sse: Array
     at_bound: Array
-    count: Array
+    length: Array
     x: Array
     log_x: Array
     first_x: Array
@@ -83,7 +84,7 @@ class Model(NamedTuple):
         by_index = dict(zip(self.nonlinear + self.linear, (*nonlinear, *linear), strict=True))
         return [by_index[i] for i in range(len(self.bounds))]
 
-    def decode(self, coordinates: Params, first_x: Array, xp: ModuleType = jnp) -> list[Array]:
+    def decode(self, coordinates: Params, first_x: Either, xp: ModuleType = jnp) -> list[Array]:
         """The nonlinear parameters at a solver's coordinates."""
         params: dict[int, Array] = {}
         for i, u in zip(self.nonlinear, coordinates, strict=True):

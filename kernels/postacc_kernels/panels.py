@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from postacc_kernels.backend import keep
+from postacc_kernels.backend import Either, keep
 from postacc_kernels.running import Points, accumulate
 
 NODES = 4
@@ -24,16 +24,16 @@ RAW = 16  # prefixes up to this length are never compressed
 class Panel(NamedTuple):
     """The panel that a point ends, as it stands at that point. Unused nodes have weight 0."""
 
-    log_x: Float[Array, "*point node"]
-    y: Float[Array, "*point node"]
-    weight: Float[Array, "*point node"]  # before any decay
-    leftover: Float[Array, "*point"]  # decayed to this point, like `quartic`
-    quartic: Float[Array, "*point"]  # the squared error that a cubic leaves of `log(x)**4`
-    opens: Bool[Array, "*point"]  # this point is its panel's first
+    log_x: Float[Either, "*point node"]
+    y: Float[Either, "*point node"]
+    weight: Float[Either, "*point node"]  # before any decay
+    leftover: Float[Either, "*point"]  # decayed to this point, like `quartic`
+    quartic: Float[Either, "*point"]  # the squared error that a cubic leaves of `log(x)**4`
+    opens: Bool[Either, "*point"]  # this point is its panel's first
 
 
 class State(NamedTuple):
-    count: Float[Array, "1 lane"]
+    length: Float[Array, "1 lane"]
     opened_at: Float[Array, "1 lane"]  # the count at the panel's first point
     log_x: Float[Array, "1 lane"]
     squares: Float[Array, "1 lane"]
@@ -64,7 +64,7 @@ def _recurrence(moments: list[Array]) -> tuple[list[Array], list[Array]]:
 
 def _roots(centres: list[Array], norms: list[Array]) -> Float[Array, "1 node lane"]:
     """The fourth polynomial's roots, rising, by Euler's resolvent cubic."""
-    mean = sum(centres) / 4
+    mean = sum(centres[1:], centres[0]) / 4
     a, b, c, d = keep([centre - mean for centre in centres])
     u, v, w = keep([norms[i + 1] / norms[i] for i in range(3)])
     p = -(a * a + b * b + c * c + d * d) / 2 - u - v - w
@@ -107,7 +107,7 @@ def step(state: State, points: Points, decay: Array, span: Array) -> tuple[State
     """Adds one row of points. Neither x nor the count grows by more than `exp(span)` within a panel."""
     x, y, weight, first = points
     log_x = keep(jnp.log(x))
-    count = jnp.where(first, 1.0, state.count + 1)
+    count = jnp.where(first, 1.0, state.length + 1)
     wide = (log_x - state.raw[:, 0, 0] > span) | (count >= state.opened_at * jnp.exp(span))
     opens = keep(first | (count - state.opened_at >= NODES) & (wide | (count <= RAW + 1)))
     opened_at = keep(jnp.where(opens, count, state.opened_at))

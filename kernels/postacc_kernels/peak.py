@@ -51,7 +51,7 @@ class Window(NamedTuple):
     """The stencil around each lane's best node."""
 
     start: Int[Array, "row 1 lane"]
-    index: Int[Array, "row stencil lane"]  # into a flattened array of nodes
+    places: Int[Array, "row stencil lane"]  # into a flattened array of nodes
 
     @classmethod
     def around(cls, best: Int[Array, "row 1 lane"], nodes: int) -> "Window":
@@ -62,7 +62,7 @@ class Window(NamedTuple):
         return cls(start, corner + lanes * np.arange(STENCIL, dtype=np.uint32)[None, :, None])
 
     def take(self, values: Nodes) -> Nodes:
-        return values.ravel().at[self.index].get(mode="promise_in_bounds")
+        return values.ravel().at[self.places].get(mode="promise_in_bounds")
 
 
 def _dot(weights: Nodes | np.ndarray, values: Nodes) -> Lanes:
@@ -89,7 +89,7 @@ class Peak(NamedTuple):
 
 def climb(values: Nodes, window: Window, best: Int[Array, "row 1 lane"], end: float) -> Peak:
     """Newton's method on the window's polynomial, within a node of `best` and between 0 and `end`."""
-    powers = keep(sum(_TO_POWERS[None, :, i, None] * values[:, i, None] for i in range(STENCIL)))
+    powers = keep(jnp.asarray(sum(_TO_POWERS[None, :, i, None] * values[:, i, None] for i in range(STENCIL))))
     origin, node = window.start.astype(float) + _CENTRE, best.astype(float)
     low, high = jnp.maximum(node - 1, 0) - origin, jnp.minimum(node + 1, end) - origin
     u, low, high = keep((jnp.minimum(node - origin, high), low, high))

@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from postacc_kernels import small
-from postacc_kernels.backend import keep
+from postacc_kernels.backend import Either, keep
 from postacc_kernels.model import Model, Params
 
 Column = Float[Array, "point lane"]
@@ -28,10 +28,10 @@ _DEPENDENT = 1e-18
 class Problems(NamedTuple):
     """Weighted points, along the first or the last axis. The last point stands at infinite x."""
 
-    log_x: Float[Array, "a b"]
-    y: Float[Array, "a b"]
-    root_weight: Float[Array, "a b"]
-    first_x: Float[Array, " problem"]
+    log_x: Float[Either, "a b"]
+    y: Float[Either, "a b"]
+    root_weight: Float[Either, "a b"]
+    first_x: Float[Either, " problem"]
 
 
 class Local(NamedTuple):
@@ -94,8 +94,8 @@ class _Orthogonal(NamedTuple):
         norm = dot(column, column)
         removed = small.inner([m * m for m in multiples], self.norms)
         inverse = jnp.where(free[0] & (norm > _DEPENDENT * removed), 1 / norm, 0.0)
-        added = zip(self, (column, norm, inverse, multiples), strict=True)
-        return _Orthogonal(*([*old, new] for old, new in added)).extend(bases[1:], free[1:])
+        added: Any = zip(self, (column, norm, inverse, multiples), strict=True)
+        return _Orthogonal._make([*old, new] for old, new in added).extend(bases[1:], free[1:])
 
 
 def _solve_linear(model: Model, bases: _Orthogonal, right: Column) -> tuple[list[Array], list[Array]]:
@@ -114,7 +114,7 @@ def _solve_linear(model: Model, bases: _Orthogonal, right: Column) -> tuple[list
         return reduce(and_, [(low <= v) & (v <= high) for v, (low, high) in zip(linear, boxes, strict=True)])
 
     # The error is a quadratic about the unbounded optimum, so the bounded one lies on a face of the box.
-    gram = [
+    gram: Any = [
         [sum(n * r[i] * r[j] for n, r in zip(norms, upper, strict=True)) for j in range(i + 1)]
         for i in range(size)
     ]
@@ -152,7 +152,7 @@ def linearise(model: Model, problems: Problems, target: Array, coordinates: list
     # A parameter on its bound cannot absorb anything. That changes the columns after it, if there are any.
     same = min(sum(model.bounds[i].free for i in model.linear) + 1, len(bases))
     inverses = [jnp.where(f, inverse, 0.0) for f, inverse in zip(free, orthogonal.inverses, strict=True)]
-    orthogonal = _Orthogonal(*(v[:same] for v in orthogonal._replace(inverses=inverses)))
+    orthogonal = _Orthogonal._make(v[:same] for v in orthogonal._replace(inverses=inverses))
     orthogonal = orthogonal.extend(bases[same:], free[same:])
     jacobian = keep([derivative(weighted, coordinates + linear, i) for i in range(len(coordinates))])
     jacobian = [orthogonal.remove(column)[0] for column in jacobian]

@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from postacc_kernels.backend import compiled, keep
+from postacc_kernels.backend import Either, compiled, keep
 
 State = TypeVar("State")
 
 
 class Points(NamedTuple):
-    x: Float[Array, "row lane"]
-    y: Float[Array, "row lane"]
-    weight: Float[Array, "row lane"]
-    first: Bool[Array, "row lane"]  # a new series starts here
+    x: Float[Either, "row lane"]
+    y: Float[Either, "row lane"]
+    weight: Float[Either, "row lane"]
+    first: Bool[Either, "row lane"]  # a new series starts here
 
 
 def accumulate(

@@ -82,16 +82,12 @@ class Curves:
         return self.scale.name
 
     @property
-    def on_disk(self) -> bool:
-        return not isinstance(self.size, np.ndarray)
-
-    @property
     def sizes(self) -> Float[np.ndarray, "curve level"]:
-        return self.layout.pad(self.size[:])
+        return self.layout.pad(self.size)
 
     @property
     def scores(self) -> Float[np.ndarray, "curve level"]:
-        return self.layout.pad(self.score[:])
+        return self.layout.pad(self.score)
 
     def __len__(self) -> int:
         return len(self.layout)
@@ -109,14 +105,14 @@ class Curves:
 
     def subset(self, layout: Ragged, index: Any, keys: pd.Index) -> "Curves":
         weight = None if self.weight is None else self.weight[index]
-        return self.from_flat(layout, self.size[index], self.score[index], weight, self.scale, keys)
+        return Curves.from_flat(layout, self.size[index], self.score[index], weight, self.scale, keys)
 
     def __getitem__(self, which: Any) -> "Curves":
         return self.subset(*self.locate(which))
 
     def up_to(self, size: ArrayLike) -> "Curves":
         """The observations at sizes up to `size`, which is one number or one for each curve."""
-        seen = self.size[:] <= self.layout.spread(np.broadcast_to(size, len(self)))
+        seen = self.size <= self.layout.spread(np.broadcast_to(size, len(self)))
         return self.subset(self.layout.keep(seen), seen, self.keys)
 
     def scheme(self, kernel: float | None = None, step: float | None = None) -> "Curves":
@@ -129,7 +125,7 @@ class Curves:
                 raise InputError(f"the {name} must be a positive size, not {value:g}")
         if kernel is None and step is None:
             return self
-        size = self.size[:]
+        size = self.size
         origin = size[self.layout.spread(self.layout.start)] if kernel is None else kernel
         beyond = size * (1 + 1e-12) - origin  # 0.3 is at 0.1 + 2 * 0.1
         kept = beyond >= 0
@@ -149,8 +145,8 @@ class Curves:
         return pd.concat([keys.set_axis(names, axis=1), pd.DataFrame(columns)], axis=1)
 
     def to_frame(self) -> pd.DataFrame:
-        weight = {} if self.weight is None else {"weight": self.weight[:]}
-        return self.key_frame({"size": self.size[:], "score": self.score[:], **weight}, self.layout.owner)
+        weight = {} if self.weight is None else {"weight": self.weight}
+        return self.key_frame({"size": self.size, "score": self.score, **weight}, self.layout.owner)
 
     def __repr__(self) -> str:
         return f"<Curves: {len(self)} of kind {self.kind}, {self.layout.total} observations>"
@@ -166,7 +162,7 @@ def _flatten(values: Any, name: str, count: np.ndarray | None) -> tuple[Flat, np
         else:
             rows = [values]
         if rows is None:
-            flat = np.ma.filled(np.ma.array(values, float, copy=True), np.nan)
+            flat: Flat = np.ma.filled(np.ma.array(values, float, copy=True), np.nan)
             flat, lengths = flat.reshape(len(flat) * flat.shape[1]), np.full(len(flat), flat.shape[1])
         else:
             flat = np.ma.filled(np.ma.concatenate(list(rows)).astype(float), np.nan)

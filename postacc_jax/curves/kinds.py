@@ -1,11 +1,9 @@
 """The six kinds of score, and how each maps to a rising curve."""
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from postacc_jax.errors import InputError
-
-T = TypeVar("T")
 
 
 class Kind(NamedTuple):
@@ -27,19 +25,17 @@ class Kind(NamedTuple):
     def default_anchor(self) -> float:
         return float(self.top is not None)
 
-    def mirror(self, values: T) -> T:
+    def mirror(self, values: Any) -> Any:
         """Turns scores into a rising curve, and back: an error is its accuracy, and a loss is negated."""
-        return values if self.sign > 0 else self.target - values  # type: ignore[operator, return-value]
+        return values if self.sign > 0 else self.target - values
 
-    def point(self, value: T, rise: T) -> T | float:
+    def point(self, value: Any, rise: Any) -> Any:
         """The size of one point, given a trend's current value and its rise so far."""
-        if self.top is not None:
-            return self.top / 100
-        return abs(rise if self.sign > 0 else value) / 100  # type: ignore[arg-type, operator]
+        return abs(rise if self.sign > 0 else value) / 100 if self.top is None else self.top / 100
 
-    def beyond(self, scores: T) -> T:
+    def beyond(self, scores: Any) -> Any:
         """Which finite scores pass the bound by more than single-precision rounding."""
-        over = self.mirror(scores) - (math.inf if self.top is None else self.top * (1 + 1e-7))  # type: ignore[operator]
+        over = self.mirror(scores) - (math.inf if self.top is None else self.top * (1 + 1e-7))
         return (over > 0) & (over < math.inf)
 
 

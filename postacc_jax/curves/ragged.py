@@ -1,6 +1,7 @@
 """Series of different lengths, laid end to end on one flat axis."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Ragged:
         longest = int(self.count.max(initial=0))
         shape = (len(self), longest, *flat.shape[1:])
         if self.total == len(self) * longest:
-            return flat.reshape(shape)
+            return flat.reshape(shape).copy()
         padded = np.full(shape, fill, flat.dtype)
         padded[np.arange(longest) < self.count[:, None]] = flat
         return padded
@@ -90,7 +91,7 @@ class Ragged:
     def groups(self, parts: int) -> list[slice]:
         """At most `parts` consecutive groups of series, of about equal length."""
         cuts = np.unique(self.cuts(max(parts, 1))).tolist()
-        return [slice(*pair) for pair in zip(cuts, cuts[1:], strict=False)]
+        return [slice(*pair) for pair in pairwise(cuts)]
 
     def span(self, series: slice) -> slice:
         """The elements of a non-empty run of consecutive series."""

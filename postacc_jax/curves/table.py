@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from importlib import resources
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,8 @@ from postacc_jax.curves.ragged import Ragged
 from postacc_jax.curves.sources import Source, open_source
 from postacc_jax.errors import InputError
 
-Input = str | os.PathLike[str] | pd.DataFrame
+EXAMPLE = Path(__file__).with_name("pos_taggers.csv")
+Input: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 class _Options(NamedTuple):
@@ -86,8 +86,7 @@ def read_curves(
 
 def example_curves() -> Curves:
     """33 curves of part-of-speech taggers, from 5,000 to at most 800,000 words."""
-    with resources.as_file(resources.files(__package__) / "pos_taggers.csv") as path:
-        return read_curves(path)
+    return read_curves(EXAMPLE)
 
 
 def _group(keys: dict[str, pd.Categorical], rows: int) -> tuple[np.ndarray, pd.Index]:
@@ -193,10 +192,10 @@ def _read(source: Source, options: _Options) -> _Part:
     size_name, sizes, from_zero = _choose_size(source, candidates, options.decimal or mark, scored)
     rows = scored | np.isfinite(sizes.values)
     weighing = [_numbers(source, weights, mark, "present")[0]] if weights else []
-    columns = zip([size_name, *score_names, weights], [sizes, *readings, *weighing], strict=False)
+    columns = zip([size_name, *score_names, str(weights)], [sizes, *readings, *weighing], strict=False)
     for name, reading in columns:
         for row in np.flatnonzero(reading.bad & rows)[:1]:
-            text = str(source.columns[str(name)][row].as_py())[:40]
+            text = str(source.columns[name][row].as_py())[:40]
             raise InputError(f"{source.place(row)}: {text!r} in the column {name!r} is not a number")
     if not scored.any():
         raise InputError(f"{source.label} has no observations: the column {score_names[0]!r} is empty")

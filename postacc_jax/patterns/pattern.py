@@ -8,12 +8,15 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from postacc_jax.errors import InputError
 from postacc_jax.patterns.structure import Structure, probe
 from postacc_kernels.model import Bounds, Model
+from postacc_kernels.starts import spread
 
 Range = tuple[float | Callable[[dict[str, Any]], Any], float]
 
@@ -114,6 +117,25 @@ class Pattern:
             return probe(model)
         except InputError as error:
             raise self._refusal(str(error)) from None
+
+    @property
+    def asymptote_index(self) -> int | None:
+        """The parameter that is the asymptote in the user's units, if one is."""
+        offset = self.structure.offset
+        return offset if offset is not None and self.names[offset] == self.asymptote else None
+
+    def describe(self) -> str:
+        """Text that changes when the family does."""
+        model, x = self.structure.model, np.geomspace(1.5, 1e9, 40)
+        with jax.enable_x64(True), np.errstate(all="ignore"):
+            shape = model.decode(list(spread(model, len(x)).T), x / 7, np)
+            params = model.join(shape, [x * 0 + 2 + i for i in model.linear])
+            values = np.append(
+                model.fn(x, x * 0 + 9, *params), model.limit(x * 0 + 9, *params) if model.limit else []
+            )
+        boxes = [bounds.box for bounds in model.bounds]
+        facts = (self.name, self.names, boxes, model.linear, self.start, self.sizes_above, self.kinds)
+        return f"{facts} {' '.join(f'{v:.8g}' for v in values)}"
 
     def model(self, mirror: Callable[[float], float]) -> Model:
         """The family for the solvers. An additive constant is a score, so its range is mirrored like one."""

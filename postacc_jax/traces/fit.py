@@ -11,7 +11,7 @@ from postacc_jax.traces.general import GeneralFit
 from postacc_jax.traces.gridded import fit_on_grid
 from postacc_jax.traces.result import Traces
 from postacc_jax.traces.robust import fit_robustly
-from postacc_jax.traces.settings import Settings
+from postacc_jax.traces.settings import Settings, check_lengths
 from postacc_jax.traces.trends import Family, Status, Trends
 from postacc_jax.traces.workers import in_parallel, worker_count
 
@@ -46,7 +46,9 @@ def fit_traces(
     """
     pattern = find_pattern(pattern)
     settings = Settings.checked(curves.scale, anchor, recency, loss, delta)
-    curves = curves[:] if curves.on_disk else curves
+    if not isinstance(curves, Curves):
+        raise InputError(f"fit_traces takes Curves, not a {type(curves).__name__}: see read_curves")
+    check_lengths(curves, settings)
     family = Family.of(pattern, curves.scale)
     given = [_by_index(pattern, family, values) for values in (start, pattern.start) if values is not None]
     shape = (curves.layout.total,)

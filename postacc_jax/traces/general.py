@@ -4,7 +4,6 @@ Each trend is a small problem on compressed observations. Early levels, and late
 are searched from many starts. The levels between follow the optima of the last such level.
 """
 
-from collections.abc import Mapping
 from functools import cache, partial
 
 import jax
@@ -85,7 +84,7 @@ class GeneralFit:
             flat[table.trends] = values
         self.coordinates[table.trends], self.rough[table.trends] = results.coordinates, rough
 
-    def starts(self, table: Table, given: list[Mapping[int, float]]) -> Starts:
+    def starts(self, table: Table, given: list[dict[int, float]]) -> Starts:
         first = table.problems.first_x
         starts = np.empty((len(first), len(given), len(self.model.nonlinear)))
         for column, values in enumerate(given):
@@ -93,7 +92,7 @@ class GeneralFit:
             starts[:, column] = np.reshape(point, (len(point), len(first))).T
         return starts
 
-    def optimise(self, table: Table, given: list[Mapping[int, float]], search: bool) -> Results:
+    def optimise(self, table: Table, given: list[dict[int, float]], search: bool) -> Results:
         """The best optima of each problem, as (problem, optimum)."""
         solver, rows, starts = (
             Solver(self.model, table, self.target),
@@ -106,7 +105,7 @@ class GeneralFit:
             else solver.descend(rows, starts, FINISH._replace(damping=1e-3))
         )
 
-    def all_levels(self, given: list[Mapping[int, float]], search: bool) -> None:
+    def all_levels(self, given: list[dict[int, float]], search: bool) -> None:
         """Fits every level from the given starts and, with `search`, from starts of its own."""
         levels = np.maximum(_searched_levels(), len(self.model.bounds))
         behind = self.level - levels[np.searchsorted(levels, self.level, "right") - 1]

@@ -20,13 +20,13 @@ from postacc_kernels.running import Points
 
 
 class _Step(NamedTuple):
-    grid: grid.Grid
+    plan: grid.Grid
     family: Family
 
     def __call__(
         self, sums: grid.Sums, points: Points, target: Array, anchor: Array, recency: Array
     ) -> tuple[grid.Sums, tuple[Trends, Array]]:
-        sums, fit, doubt = grid.step(self.grid, sums, points, target, anchor, recency)
+        sums, fit, doubt = grid.step(self.plan, sums, points, target, anchor, recency)
         trends = self.family.report(fit, target)
         absent = (trends.status == Status.TOO_FEW.value) | (trends.status == Status.NOT_APPLICABLE.value)
         return sums, (trends, jnp.where(absent, np.uint8(0), doubt))

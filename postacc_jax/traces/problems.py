@@ -13,7 +13,7 @@ from postacc_kernels import backend, panels
 from postacc_kernels.projection import Problems
 
 OCTAVE = math.log(2)
-_ONE = panels.Panel(*[np.zeros(panels.NODES)] * 3, np.zeros(()), np.zeros(()), np.zeros((), bool))
+_ONE = panels.Panel._make([np.zeros(panels.NODES)] * 3 + [np.zeros(())] * 2 + [np.zeros((), bool)])
 
 
 class Table(NamedTuple):
@@ -54,7 +54,7 @@ class Compressed:
         self.log_size = np.log(curves.size)
 
     def tables(self, trends: Int[np.ndarray, " trend"], breaks: np.ndarray | None = None) -> Iterator[Table]:
-        """The problems of the trends, in order within each size. A table starts only where `breaks` allows."""
+        """The problems of the trends, in order within each size. Tables start only at `breaks`."""
         layout = self.curves.layout
         first = layout.start[layout.owner[trends]]
         buckets = _bucket(self.number[trends] - self.number[first] + 1)

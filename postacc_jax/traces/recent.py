@@ -67,7 +67,7 @@ class Recent:
     @cached_property
     @np.errstate(all="ignore")
     def plateau(self) -> Bool[np.ndarray, " curve"]:
-        """Whether the mean has stayed within half a point, or within its noise, for the last two doublings."""
+        """Whether the mean has stayed within half a point, or within its noise, for two doublings."""
         layout, last = self.layout, self.layout.last
         span = pick(self.doublings, last)
         inside = self.doublings >= layout.spread(span) - 2 - 1e-9

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Array, Float, Int
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves
+from postacc_jax.curves import Curves, Kind
 from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import Pattern
@@ -35,6 +35,15 @@ class Unloaded(NamedTuple):
 @compiled("family")
 def _scores(family: Family, target: Array, size: Array, params: list[Array]) -> Array:
     return family.mirror(family.rising(size, jnp.log(size), target, params), target)
+
+
+def scores_at(
+    family: Family, kind: Kind, params: list[np.ndarray], size: ArrayLike
+) -> Float[np.ndarray, "..."]:
+    """Trends with these parameters at these sizes, all broadcast together."""
+    size, *params = np.broadcast_arrays(np.asarray(size, float), *params)
+    flat = in_blocks(partial(_scores, family, kind.target), (size.ravel(), [p.ravel() for p in params]))
+    return flat.reshape(size.shape)
 
 
 class Traces:
@@ -68,13 +77,9 @@ class Traces:
         trends, limits = jax.tree.map(lambda flat: flat[index], (self.trends, self._limits))
         return Traces(self.curves.subset(layout, index, keys), self.pattern, self.settings, trends, limits)
 
-    @property
-    def _loaded(self) -> "Traces":
-        return self if isinstance(self.trends.sse, np.ndarray) else self._read
-
     @cached_property
-    def _read(self) -> "Traces":
-        return self[:]
+    def _loaded(self) -> Trends:
+        return jax.tree.map(lambda flat: flat[:], self.trends)
 
     @property
     def family(self) -> Family:
@@ -88,10 +93,8 @@ class Traces:
     def flat_asymptote(self) -> Float[np.ndarray, " trend"]:
         if self._limits is not None:
             return self._limits[:]
-        if isinstance(self.pattern, Pattern) and self.pattern.asymptote in self.pattern.names:
-            i = self.pattern.names.index(str(self.pattern.asymptote))
-            if i == self.family.offset:
-                return self.trends.params[i][:]
+        if isinstance(self.pattern, Pattern) and self.pattern.asymptote_index is not None:
+            return self.trends.params[self.pattern.asymptote_index][:]
         return self.evaluate(slice(None), np.inf)
 
     @property
@@ -126,16 +129,14 @@ class Traces:
         """The parameters' standard errors, computed on first use."""
         if self.settings.loss != "squared":
             raise InputError("standard errors assume the squared loss: outliers would dominate them")
-        errors = standard_errors(self._loaded.curves, self.family, self.settings, self._loaded.trends)
+        errors = standard_errors(self.curves, self.family, self.settings, self._loaded)
         return dict(zip(self.pattern.names, map(self.curves.layout.pad, errors.T), strict=True))
 
     def evaluate(self, trends: Int[np.ndarray, "..."] | slice, size: ArrayLike) -> Float[np.ndarray, "..."]:
         """The trends at these places of the flat axis, each at its own size. NaN at place -1."""
-        flat = self._loaded.trends.params
+        flat = self._loaded.params
         params = [p[trends] if isinstance(trends, slice) else pick(p, trends) for p in flat]
-        size, *params = np.broadcast_arrays(np.asarray(size, float), *params)
-        fn = partial(_scores, self.family, self.curves.scale.target)
-        return in_blocks(fn, (size.ravel(), [p.ravel() for p in params])).reshape(size.shape)
+        return scores_at(self.family, self.curves.scale, params, size)
 
     def predict(self, size: ArrayLike) -> Float[np.ndarray, "curve level ..."]:
         """Every trend at a size: the instantaneous configuration. Several sizes add a last axis."""
@@ -148,8 +149,8 @@ class Traces:
     @cached_property
     def evidence(self) -> Evidence:
         """What the stopping rule looks at. All limits share it."""
-        curves = self._loaded.curves
-        return Evidence(curves, self.family, self.settings, self._loaded.trends, Recent.of(curves))
+        curves = self.curves
+        return Evidence(curves, self.family, self.settings, self._loaded, Recent.of(curves))
 
     def stop(self, threshold: float | None = None, min_gain: float | None = None) -> Stop:
         """Where each run stops.
@@ -162,7 +163,7 @@ class Traces:
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each trend."""
-        curves, trends = self._loaded.curves, self._loaded.trends
+        curves, trends = self.curves, self._loaded
         status = pd.Categorical.from_codes(trends.status, [s.name.lower() for s in Status])
         columns = {"level": curves.layout.level, "size": curves.size, "score": curves.score, "status": status}
         columns |= {"asymptote": self.flat_asymptote, "slope": trends.slope, "sse": trends.sse}
@@ -171,8 +172,10 @@ class Traces:
         return curves.key_frame(columns, curves.layout.owner)
 
     def __repr__(self) -> str:
-        settings = f"anchor {self.settings.anchor:g}, recency {self.settings.recency:g}"
-        return f"<Traces: {self.pattern.name} on {len(self)} curves, {self.curves.layout.total} levels, {settings}>"
+        return (
+            f"<Traces: {self.pattern.name} on {len(self)} curves, {self.curves.layout.total} levels, "
+            f"anchor {self.settings.anchor:g}, recency {self.settings.recency:g}>"
+        )
 
 
 def checked_sizes(sizes: ArrayLike) -> Float[np.ndarray, "..."]:

@@ -1,6 +1,5 @@
 """Huber's loss, by iteratively reweighted least squares on the raw observations: O(n) a trend."""
 
-from collections.abc import Mapping
 from functools import partial
 
 import jax
@@ -50,12 +49,12 @@ def _threshold(table: Table, residuals: Residuals, parameters: int) -> Float[np.
     return np.maximum(_EFFICIENT * median, 1e-9 * np.abs(table.problems.y).max(axis=1) + 1e-100)
 
 
-def fit_robustly(fit: GeneralFit, given: list[Mapping[int, float]], search: bool) -> None:
+def fit_robustly(fit: GeneralFit, given: list[dict[int, float]], search: bool) -> None:
     for table in fit.compress(0.0).tables(np.flatnonzero(fit.level >= len(fit.model.bounds))):
         fit.record(table, _reweight(fit, table, given, search))
 
 
-def _reweight(fit: GeneralFit, table: Table, given: list[Mapping[int, float]], search: bool) -> Results:
+def _reweight(fit: GeneralFit, table: Table, given: list[dict[int, float]], search: bool) -> Results:
     block = table.capacity // 8
     residuals_of = partial(_residuals, fit.model, fit.target)
     results = select(fit.optimise(table, given, search), np.s_[:, 0])

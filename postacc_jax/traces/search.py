@@ -54,9 +54,9 @@ class Solver:
         length = np.ones_like(problem) if length is None else length
         slot = np.cumsum(length) - length
         slack = padded(effort.tolerance * self.leftover + self.rounding, len(self.problems.y))
-        parts = []
+        parts: list[Results] = []
         first = 0
-        while first < len(problem) or not parts:
+        while first < len(problem):
             stop = max(int(np.searchsorted(slot + length, slot[first] + self.slots, "right")), first + 1)
             jobs = Jobs(
                 problem[first:stop], length[first:stop], slot[first:stop] - slot[first], start[first:stop]

@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
-from postacc_jax.curves import Kind
+from postacc_jax.curves import Curves, Kind
 from postacc_jax.errors import InputError
 
 MAX_RECENCY = 10.0
+MAX_LEVELS = {"squared": 2_000_000, "huber": 5_000}  # a robust trend costs time in proportion to its level
 
 
 class Settings(NamedTuple):
@@ -36,3 +37,12 @@ class Settings(NamedTuple):
         if delta is not None and not (loss == "huber" and 0 < delta < math.inf):
             raise InputError("delta must be above 0, and goes with the huber loss")
         return cls(anchor, float(recency), loss, delta)
+
+
+def check_lengths(curves: Curves, settings: Settings) -> None:
+    count, most = curves.layout.count, MAX_LEVELS[settings.loss]
+    if count.max(initial=0) > most:
+        raise InputError(
+            f"curve {curves.keys[count.argmax()]} has {count.max():,} observations, and the {settings.loss} "
+            f"loss takes at most {most:,}; thin it with a scheme's step"
+        )

@@ -4,7 +4,7 @@ The flat axis is cut, between curves, into as many stretches as the kernel has l
 lengths fill blocks of one shape, and the kernel compiles once for each width.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -47,7 +47,7 @@ def _reader(
 
 def run_along(
     curves: Curves,
-    step: Callable[..., Any],
+    step: Hashable,
     start: Callable[[int], Any],
     stride: int,
     like: Any,
@@ -70,7 +70,7 @@ def run_along(
         edges = curves.layout.start[group.start] + _stretches(Ragged(curves.layout.count[group]))
         lanes, longest = len(edges) - 1, int(np.diff(edges).max())
         state, ones = start(lanes), jax.device_put(np.ones((lanes, rows)))
-        out = tree.unflatten([np.empty((rows, lanes, *leaf.shape), leaf.dtype) for leaf in leaves])
+        out = jax.tree.unflatten(tree, [np.empty((rows, lanes, *leaf.shape), leaf.dtype) for leaf in leaves])
         for done in range(0, longest, rows):
             count = min(rows, longest - done)
             position = edges[:-1] + done
@@ -88,4 +88,4 @@ def run_along(
             del lanes_first  # a live view would keep the kernel from reusing its buffer
 
     in_parallel(run, curves.layout.groups(min(worker_count(), total // _WORTH_A_THREAD)))
-    return tree.unflatten([flat[:total] for flat in outputs])
+    return jax.tree.unflatten(tree, [flat[:total] for flat in outputs])

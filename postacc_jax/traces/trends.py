@@ -70,7 +70,7 @@ class Family(NamedTuple):
         rise = value - self.model.value(fit.first_x, fit.first_log_x, target, fit.params)
         conditions = {
             Status.NOT_APPLICABLE: fit.first_x <= self.sizes_above,
-            Status.TOO_FEW: fit.count < len(fit.params),
+            Status.TOO_FEW: fit.length < len(fit.params),
             Status.FAILED: ~jnp.isfinite(fit.sse + rise + slope),
             Status.FLAT: (slope < 0) | (rise <= 1e-12 * jnp.abs(value)),
             Status.AT_LIMIT: fit.at_bound,

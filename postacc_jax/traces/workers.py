@@ -70,7 +70,7 @@ def in_blocks(fn: Callable[..., Any], arrays: Sequence[Any], block: int | None =
     total, block = len(leaves[0]), block or backend.tuning().block
 
     def run(start: int) -> Any:
-        results = fn(*tree.unflatten([padded(v[start : start + block], block) for v in leaves]))
+        results = fn(*jax.tree.unflatten(tree, [padded(v[start : start + block], block) for v in leaves]))
         return jax.tree.map(lambda v: np.asarray(v)[: total - start], results)
 
     return jax.tree.map(

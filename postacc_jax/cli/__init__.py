@@ -1,0 +1,77 @@
+"""The command line: argument parsing and printing.
+
+Each command is a module with `SUMMARY`, `EXAMPLES`, `add_arguments(parser)` and `run(arguments)`. They
+import the rest of the package inside `run`, which keeps `--help` instant.
+"""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from postacc_jax.cli import sweep
+from postacc_jax.cli.printing import printable
+from postacc_jax.errors import InputError
+
+COMMANDS = {"sweep": sweep}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="postacc", description="Predict the rest of a learning curve from its first stretch."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=module.SUMMARY,
+            description=module.SUMMARY,
+            epilog=f"examples:\n{module.EXAMPLES}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+    return parser
+
+
+def _set_up_jax() -> None:
+    """Through the environment, so that the user's own values win. The library itself sets none of this."""
+    import platformdirs
+
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a GPU may be shared
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    folder = platformdirs.user_cache_path("postacc_jax")
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError:
+        return
+    # Whoever can write to the cache can run code in this process.
+    if not hasattr(os, "getuid") or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        arguments = _parser().parse_args(argv)
+        if "jax" not in sys.modules:
+            _set_up_jax()
+        COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt as interrupt:
+        print("\ninterrupted", *getattr(interrupt, "__notes__", ()), sep=": ", file=sys.stderr, flush=True)
+        os._exit(130)  # a normal exit would wait for the threads that are inside XLA
+    return 0

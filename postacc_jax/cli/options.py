@@ -1,0 +1,66 @@
+"""Arguments that several commands share."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from postacc_jax.cli.printing import printable
+
+if TYPE_CHECKING:
+    from postacc_jax.curves import Curves
+
+
+def number(text: str) -> float:
+    """Such as 5e-4, 300000 or 300k."""
+    power = {"k": "e3", "m": "e6", "b": "e9"}.get(text.strip()[-1:].lower())
+    try:
+        return float(text.strip()[:-1] + power if power else text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
+
+
+def numbers(text: str) -> list[float]:
+    parts = text.split(",")
+    if any(len(part) == 3 and part.isdigit() and part[0] == "0" for part in parts[1:]):
+        raise argparse.ArgumentTypeError(
+            f"commas separate values, so write {text!r} without thousands separators"
+        )
+    return [number(part) for part in parts]
+
+
+def names(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="tables of curves; by default the bundled taggers"
+    )
+    group = parser.add_argument_group("reading tables (inferred where not given)")
+    group.add_argument("--size", metavar="COLUMN", help="the column of training sizes")
+    group.add_argument("--score", metavar="COLUMN", help="the column of scores")
+    group.add_argument("--by", type=names, metavar="COLUMN,..", help="the columns that name a curve")
+    group.add_argument("--kind", help="percent, fraction, percent_error, error, loss or reward")
+    group.add_argument("--weights", metavar="COLUMN", help="the column of the observations' weights")
+    group.add_argument("--decimal", metavar="MARK", help="the decimal mark, . or ,")
+
+
+def note(line: str) -> None:
+    """Says something beside the results."""
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def read_input(arguments: argparse.Namespace) -> "Curves":
+    """The curves that `add_input`'s arguments name. Says how their columns were understood."""
+    from postacc_jax.curves import read_curves
+    from postacc_jax.curves.table import EXAMPLE
+
+    options = {
+        name: getattr(arguments, name) for name in ("size", "score", "by", "kind", "weights", "decimal")
+    }
+    curves = read_curves(arguments.files or EXAMPLE, **options)
+    for line in curves.notes:
+        print(
+            printable(line), file=sys.stderr if getattr(arguments, "json", False) else sys.stdout, flush=True
+        )
+    return curves

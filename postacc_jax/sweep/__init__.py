@@ -1,0 +1,5 @@
+"""The sweep: a grid of patterns and settings over many curves, in chunks, on devices or a cluster."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

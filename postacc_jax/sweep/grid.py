@@ -1,0 +1,152 @@
+"""What a sweep is asked to do, checked and spelled out."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from postacc_jax.curves import Curves, names
+from postacc_jax.errors import InputError
+from postacc_jax.patterns import PATTERNS, Pattern, find_pattern
+from postacc_jax.store.layout import Block, Scheme
+from postacc_jax.traces.result import checked_sizes
+from postacc_jax.traces.settings import Settings
+from postacc_jax.traces.stopping import Limit
+
+MAX_GRID = 100_000  # patterns times schemes times anchors times recencies times limits
+MAX_AT = 100
+
+
+def _several(values: Any, default: Any = None) -> list[Any]:
+    """One value or several, without repeats."""
+    if values is None or isinstance(values, str) or not isinstance(values, Iterable):
+        return [default if values is None else values]
+    return list(dict.fromkeys(v.item() if isinstance(v, np.generic) else v for v in values)) or [default]
+
+
+@dataclass(frozen=True)
+class Grid:
+    patterns: list[Pattern]
+    schemes: list[Scheme]
+    settings: list[Settings]
+    limits: list[Limit]
+    at: list[float]
+    window: tuple[float, float] | None
+    within: str | None
+    keep_traces: bool
+
+    @classmethod
+    def checked(
+        cls,
+        curves: Curves,
+        *,
+        patterns: Any = "pow3",
+        kernels: Any = None,
+        steps: Any = None,
+        anchors: Any = None,
+        recencies: Any = None,
+        thresholds: Any = None,
+        min_gains: Any = None,
+        at: Any = None,
+        window: tuple[float, float] | None = None,
+        within: str | None = None,
+        keep: str = "traces",
+        loss: str = "squared",
+        delta: float | None = None,
+    ) -> "Grid":
+        wanted = [p for name in _several(patterns, "pow3") for p in (PATTERNS if name == "all" else [name])]
+        families = list(dict.fromkeys(map(find_pattern, wanted)))
+        if len({pattern.name.casefold() for pattern in families}) < len(families):
+            raise InputError("two patterns of the sweep have the same name")
+        limits = [Limit.checked(v, None) for v in _several(thresholds) if v is not None]
+        limits += [Limit.checked(None, v) for v in _several(min_gains) if v is not None or not limits]
+        axes = [_several(kernels), _several(steps), _several(anchors), _several(recencies, 0.0)]
+        if (size := len(families) * len(limits) * math.prod(map(len, axes))) > MAX_GRID:
+            raise InputError(
+                f"the grid has {size:,} runs for each curve, and the most is {MAX_GRID:,}; split it"
+            )
+        sizes = checked_sizes([v for v in _several(at) if v is not None]).tolist()
+        if len(sizes) > MAX_AT:
+            raise InputError(f"there are {len(sizes)} sizes to predict at, and the most is {MAX_AT}")
+        if window is not None and not (len(window) == 2 and 0 <= window[0] <= window[1]):
+            raise InputError(f"the window must be two sizes, the smaller first, not {window}")
+        if keep not in ("traces", "runs"):
+            raise InputError(f"keep is traces or runs, not {keep!r}")
+        column = names.match(within or "corpus", curves.keys.names)
+        if within and column is None:
+            raise InputError(
+                f"{within!r} does not name curves; those that do are {', '.join(curves.keys.names)}"
+            )
+        schemes = [
+            Scheme(*(v if v is None else float(v) for v in pair)) for pair in itertools.product(*axes[:2])
+        ]
+        settings = (Settings.checked(curves.scale, a, r, loss, delta) for a in axes[2] for r in axes[3])
+        window = None if window is None else (float(window[0]), float(window[1]))
+        return cls(
+            families, schemes, list(dict.fromkeys(settings)), limits, sizes, window, column, keep == "traces"
+        )
+
+    def block(self, number: int) -> Block:
+        """Patterns vary fastest, so that those to be ranked against each other are neighbours."""
+        rest, pattern = divmod(number, len(self.patterns))
+        scheme, settings = divmod(rest, len(self.settings))
+        return Block(self.patterns[pattern], self.schemes[scheme], self.settings[settings])
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [self.block(i) for i in range(len(self.patterns) * len(self.schemes) * len(self.settings))]
+
+    @property
+    def at_columns(self) -> list[str]:
+        return [f"at_{np.format_float_positional(size, trim='-')}" for size in self.at]
+
+    @property
+    def run_variables(self) -> dict[str, type]:
+        params = [f"param_{name}" for pattern in self.patterns for name in pattern.names]
+        settings = ["kernel", "step", "anchor", "recency", *Limit._fields]
+        results = [
+            "clevel",
+            "asymptote",
+            "mape",
+            "dmr",
+            *self.at_columns,
+            "level",
+            "prediction_level",
+            "rises",
+        ]
+        ranks = ["holdout_error", "rank", "last_value_error", "last_value_rank"]
+        return (
+            {"curve": np.int64, "pattern": np.int32}
+            | dict.fromkeys(settings, np.float64)
+            | {"status": np.int8}
+            | dict.fromkeys([*results, "scored_from", *ranks, *params], np.float64)
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """The settings as a store keeps them."""
+        tuples = {
+            name: [v._asdict() for v in getattr(self, name)] for name in ("schemes", "settings", "limits")
+        }
+        rest = {"at": self.at, "window": self.window, "within": self.within, "keep_traces": self.keep_traces}
+        return {"patterns": [pattern.name for pattern in self.patterns], **tuples, **rest}
+
+    def fingerprint(self, curves: Curves, *more: Any) -> str:
+        """Equal only for sweeps whose chunks can be mixed."""
+        facts = [
+            self.to_json(),
+            [p.describe() for p in self.patterns],
+            curves.kind,
+            list(curves.keys.names),
+            more,
+        ]
+        digest = hashlib.sha256(json.dumps(facts).encode())
+        keys = pd.util.hash_pandas_object(curves.keys).to_numpy()
+        for array in (keys, curves.layout.count, curves.size, curves.score, curves.weight):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return digest.hexdigest()

@@ -1,0 +1,131 @@
+"""Running a sweep."""
+
+import os
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import jax
+from tqdm import tqdm
+
+from postacc_jax.curves import Curves
+from postacc_jax.errors import InputError
+from postacc_jax.store import Store, load
+from postacc_jax.store.writer import beside, check_output, open_writer, progress, writing
+from postacc_jax.sweep import executors
+from postacc_jax.sweep.chunks import Plan
+from postacc_jax.sweep.final import compare_runs
+from postacc_jax.sweep.grid import Grid
+from postacc_jax.sweep.scoring import MAX_RIVALS, Rivals
+from postacc_jax.sweep.summary import write_summary
+
+CHUNK_SIZE = {"cpu": 1 << 19, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
+
+
+def plan_sweep(curves: Curves, chunk_size: int = CHUNK_SIZE["cpu"], **settings: Any) -> Plan:
+    """Checks a sweep and lays it out, without fitting or writing anything."""
+    if chunk_size < 1:
+        raise InputError(f"the chunk size must be 1 or more, not {chunk_size}")
+    grid = Grid.checked(curves, **settings)
+    least = min(len(pattern.names) for pattern in grid.patterns)
+    longest = max(curves.scheme(*scheme).layout.count.max(initial=0) for scheme in grid.schemes)
+    if longest < least:
+        where = (
+            f"the longest curve, {curves.keys[curves.layout.count.argmax()]},"
+            if len(curves) > 1
+            else "the curve"
+        )
+        scheme = " under the scheme" if longest < curves.layout.count.max(initial=0) else ""
+        raise InputError(f"too few observations: {where} has {longest}{scheme}, and a trend needs {least}")
+    return Plan(curves, grid, chunk_size)
+
+
+def run_sweep(
+    curves: Curves,
+    out: str | os.PathLike[str],
+    *,
+    force: bool = False,
+    summary: str | os.PathLike[str] | None = None,
+    device: str | None = None,
+    scheduler: str | None = None,
+    chunk_size: int | None = None,
+    log: Callable[[str], None] | None = None,
+    **settings: Any,
+) -> Store:
+    """Fits a grid of patterns and settings to the curves, stores the results and opens them.
+
+    After an interruption, the same call goes on from the last finished chunk.
+
+    Args:
+        force: replace `out` and `summary`, and discard a partial sweep of other input or settings.
+        summary: a CSV file for the runs.
+        device: "cpu", "gpu" or "gpu:0,2". By default all local devices.
+        scheduler: the address of a Dask scheduler to compute on.
+        chunk_size: about how many trends a chunk holds.
+        log: gets a line of text now and then. With it, a terminal also shows a progress bar.
+        settings: `patterns`, `kernels`, `steps`, `anchors`, `recencies`, `thresholds`, `min_gains` and `at`,
+            each one value or several, and `window=(low, high)`, `within`, `keep`, `loss` and `delta`.
+            They mean what the command line's options do.
+    """
+    say = log or (lambda line: None)
+    out, table = Path(out).expanduser(), None if summary is None else Path(summary).expanduser()
+    _check_outputs(out, table, force)
+    devices = executors.find_devices(None if scheduler else device)
+    platform = (device or "").partition(":")[0] if scheduler else devices[0].platform
+    plan = plan_sweep(
+        curves, CHUNK_SIZE.get(platform, CHUNK_SIZE["cpu"]) if chunk_size is None else chunk_size, **settings
+    )
+    grid, rivals = plan.grid, Rivals(curves, plan.grid.within)
+    key = grid.fingerprint(curves, plan.chunk_size, _version())
+
+    def summarise(partial: Path) -> None:
+        if table is not None:
+            with load(partial) as store:
+                write_summary(store, table)
+
+    executor = (
+        executors.cluster(grid, key, scheduler, device) if scheduler else executors.local(grid, devices)
+    )
+    with (
+        jax.default_device(devices[0]),
+        executor as workers,
+        open_writer(out, force, plan.layout, grid.to_json(), plan.count, key, summarise) as writer,
+    ):
+        say(f"fitting {plan.trends:,} trends of {len(curves):,} curves on {workers.description}")
+        if writer.done.any():
+            say(f"resuming: {writer.done.sum():,} of {plan.count:,} chunks are done")
+        if (rivals.size > MAX_RIVALS).any():
+            say(f"no DMR for groups of over {MAX_RIVALS:,} curves; --within makes smaller ones")
+        todo = (chunk for chunk in plan.chunks() if not writer.done[chunk.number])
+        with tqdm(
+            total=plan.count,
+            initial=int(writer.done.sum()),
+            unit="chunk",
+            leave=False,
+            disable=None if log else True,
+        ) as bar:
+            for chunk, writes in workers.run(todo):
+                writer.write(writes, chunk.number)
+                bar.update()
+        compare_runs(writer, curves, grid, rivals)
+    return load(out, grid.patterns)
+
+
+def _check_outputs(out: Path, table: Path | None, force: bool) -> None:
+    check_output(out, force)
+    if table is None:
+        return
+    if table.resolve() in [beside(out, suffix).resolve() for suffix in ("", ".partial", ".lock")]:
+        raise InputError(f"the store and the summary cannot both be {table}")
+    with writing(out):
+        found = progress(beside(out, ".partial")) if table.exists() else None
+    # A sweep that was killed just before its last rename has written the summary itself.
+    check_output(table, force or (found is not None and bool(found[1].all())))
+
+
+def _version() -> str:
+    try:
+        return version("postacc_jax")
+    except PackageNotFoundError:
+        return ""

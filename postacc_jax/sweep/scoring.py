@@ -1,0 +1,84 @@
+"""MAPE and DMR for many runs at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from postacc_jax import metrics
+from postacc_jax.curves import Curves
+from postacc_jax.curves.ragged import Ragged, pick
+
+MAX_RIVALS = 1_000  # DMR compares every pair, so larger groups get none
+_BATCH = 1 << 20  # comparisons at a time
+
+Window = tuple[float, float] | None
+
+
+def control_levels(
+    curves: Curves, clevel: Float[np.ndarray, " curve"], window: Window
+) -> tuple[Ragged, Int[np.ndarray, " control"]]:
+    """The observations inside the window and beyond each curve's CLevel. None for a run that did not stop."""
+    inside = curves.size > curves.layout.spread(clevel)
+    if window is not None:
+        inside &= (curves.size >= window[0]) & (curves.size <= window[1])
+    return curves.layout.keep(inside), np.flatnonzero(inside)
+
+
+@np.errstate(all="ignore")
+def mape(
+    layout: Ragged, estimate: Float[np.ndarray, " control"], observed: Float[np.ndarray, " control"]
+) -> Float[np.ndarray, " run"]:
+    errors = np.abs(metrics.pe(estimate, observed))
+    return layout.sum(np.nan_to_num(errors)) / layout.sum(~np.isnan(errors))
+
+
+class Rivals:
+    """The curves that each is compared with: those with an equal value in the column `within`."""
+
+    def __init__(self, curves: Curves, within: str | None) -> None:
+        self.curves = curves
+        keys = curves.keys.get_level_values(within) if within else np.zeros(len(curves), int)
+        self.group = pd.factorize(keys, use_na_sentinel=False)[0]
+        self.members, self.groups = np.argsort(self.group, kind="stable"), Ragged(np.bincount(self.group))
+        self.size = self.groups.count[self.group]
+        self.compared = (self.size > 1) & (self.size <= MAX_RIVALS)
+        if self.compared.any():
+            # All curves on one rising axis, so that one interpolation serves them all.
+            logs = np.log(curves.size)
+            self._gap = np.ptp(logs) + 1
+            self._axis = logs + self._gap * curves.layout.owner
+
+    def observed(
+        self, rivals: Int[np.ndarray, "run rival"], size: Float[np.ndarray, "run level"]
+    ) -> np.ndarray:
+        """As (run, rival, level): linear in log size between a rival's observations, and NaN outside them."""
+        curves, layout = self.curves, self.curves.layout
+        last = layout.last[rivals]
+        low, high = (
+            pick(curves.size, index)[..., None] for index in (np.minimum(layout.start[rivals], last), last)
+        )
+        scores = np.interp(np.log(size)[:, None] + self._gap * rivals[..., None], self._axis, curves.score)
+        return np.where((size[:, None] >= low) & (size[:, None] <= high), scores, np.nan)
+
+    def dmr(
+        self,
+        clevel: Float[np.ndarray, " curve"],
+        window: Window,
+        estimate: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    ) -> Float[np.ndarray, " curve"]:
+        """`estimate(curves, sizes)` gives the runs' trends at sizes of shape (run, level)."""
+        out = np.full(len(self.curves), np.nan)
+        layout, index = control_levels(self.curves, np.where(self.compared, clevel, np.nan), window)
+        scored = np.flatnonzero(layout.count)
+        alike = pd.Series(scored).groupby([self.size[scored], np.frexp(layout.count[scored])[1]])
+        for (rivals, octave), runs in alike:
+            for batch in np.array_split(
+                runs.to_numpy(), min(len(runs), 1 + (len(runs) * rivals << octave) // _BATCH)
+            ):
+                part, at = layout.select(batch)
+                size, observed = (part.pad(flat[index[at]]) for flat in (self.curves.size, self.curves.score))
+                others = self.members[self.groups.start[self.group[batch], None] + np.arange(rivals)]
+                out[batch] = metrics.dmr(estimate(batch, size), observed, self.observed(others, size))
+        return out
