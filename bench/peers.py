@@ -221,21 +221,32 @@ def trust_region_trace(peer, sizes, scores, bound=100.0):
     return trace
 
 
-def jaxopt_traces():
-    """`pow3` on every prefix by jaxopt's Levenberg-Marquardt under `jit(vmap)`, with the prefixes masked."""
+def jaxopt_traces(name="pow3"):
+    """Every prefix by jaxopt's Levenberg-Marquardt under `jit(vmap)`, with the prefixes masked.
+
+    It takes the package's formula, with sizes in units of the first where that changes no family.
+    """
     import jax
     import jax.numpy as jnp
+
+    from postacc_jax import PATTERNS
 
     with warnings.catch_warnings(action="ignore"):
         import jaxopt
 
-    def residuals(p, t, y, seen):
-        return jnp.append(seen * (p[0] - p[1] * jnp.exp(-p[2] * t) - y), p[0] - 100)
+    pattern = PATTERNS[name]
+    model = pattern.structure.model
+    start = {"a": 18.0, "b": 0.5, "c": 99.0, "d": 2.0, "e": 0.1, "s": 1.0, "p": 4.5, "q": 0.0, "r": 0.0}
+
+    def residuals(p, x, y, seen):
+        return jnp.append(
+            seen * (model.fn(x, 100.0, *p) - y), model.limit(100.0, *p) - 100 if model.limit else 0.0
+        )
 
     def trace(x, y):
         solver = jaxopt.LevenbergMarquardt(residuals, maxiter=30, materialize_jac=True, solver="cholesky")
-        fit = lambda seen: solver.run(jnp.array([100, 100 - y[0], 0.5]), jnp.log(x / x[0]), y, seen).params  # noqa: E731
-        return jax.vmap(fit)(jnp.tri(len(x))[2:])
+        x, first = x if pattern.sizes_above else x / x[0], jnp.array([start[n] for n in pattern.names])
+        return jax.vmap(lambda seen: solver.run(first, x, y, seen).params)(jnp.tri(len(x))[len(first) - 1 :])
 
     fit_all = jax.jit(jax.vmap(trace))
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import hypothesis
 import jax
+import pandas as pd
 import pytest
 
 import postacc_jax as pa
@@ -34,3 +35,9 @@ def shared():
 @pytest.fixture(scope="session")
 def taggers():
     return pa.example_curves()
+
+
+@pytest.fixture(scope="session")
+def table_1():
+    """The figures of Table 1 in Vilares Ferro, Darriba Bilbao and Ribadas Pena (2016)."""
+    return pd.read_csv(Path(__file__).with_name("table1.csv"))

@@ -107,7 +107,15 @@ def _iterate(model: Model, lanes: _Lanes, local: Local, slack: Array, effort: Ef
     possible = jnp.where(better, _gain(local, _direction(model, point, local, 1e-14)), _gain(local, step))
     converged = keep(~(possible > effort.tolerance * local.sse + slack))
     expected = _gain(local, [new - old for new, old in zip(trial, point, strict=True)])
-    lanes = _Lanes(*lanes[:3], lanes.evaluations + 1, point, local, trial, expected, damping)
+    lanes = _Lanes(
+        *lanes[:3],
+        lanes.evaluations + 1,
+        point,
+        local,
+        trial,
+        jnp.broadcast_to(expected, damping.shape),
+        damping,
+    )
     return lanes, converged
 
 

@@ -14,7 +14,7 @@ def entry(matrix: Matrix, i: int, j: int) -> Float[Array, " lane"]:
 
 
 def inner(left: Vector, right: Vector) -> Float[Array, " lane"]:
-    return jnp.asarray(sum(a * b for a, b in zip(left, right, strict=True)))
+    return sum((a * b for a, b in zip(left, right, strict=True)), jnp.zeros(()))
 
 
 def times(matrix: Matrix, vector: Vector) -> Vector:

@@ -175,14 +175,15 @@ def infer_kind(source: Source, score_names: list[str], scores: Rows, percent: bo
     hints = (score_names[0].rpartition(" - ")[2], source.title, PurePath(source.label).name)
     metric = next((m for m in map(names.metric, hints) if m and m != "score"), None)
     scores = scores[np.isfinite(scores)]
-    percent = percent or "%" in score_names[0] or names.is_one_of(score_names[0], ["percent", "pct"])
+    # A spreadsheet shows 0.85 as 85%, so under a header that says percent an accuracy below 1 is in doubt.
+    says_percent = "%" in score_names[0] or names.is_one_of(score_names[0], ["percent", "pct"])
     top, small = scores.max(initial=0), np.mean(scores <= 1) if len(scores) else 0
     if metric in ("loss", "reward"):
         return metric
-    if metric == "accuracy" and (percent or top <= 1 + 1e-7 or small < 0.1):
+    if metric == "accuracy" and (percent or small < 0.1 or (top <= 1 + 1e-7 and not says_percent)):
         return "percent" if percent or top > 1 + 1e-7 else "fraction"
     if metric == "error" and top <= 100:
-        return "percent_error" if percent or top > 1 + 1e-7 else "error"
+        return "percent_error" if percent or says_percent or top > 1 + 1e-7 else "error"
     cause = "its name does not say whether higher is better"
     if metric:
         cause = f"its values, from {scores.min():g} to {top:g}, fit neither a fraction nor a percentage"

@@ -27,37 +27,39 @@ class Source(NamedTuple):
     row_name: Callable[[int], str]
     title: str = ""  # the text above the header
     delimiter: str = ""
+    name: str = ""  # of the file or the sheet, to tell its curves from those of others
 
     def place(self, row: int) -> str:
         return f"{self.label}, {self.row_name(int(row))}"
 
 
-def open_source(source: Any, size: str | None) -> Source:
+def open_sources(source: Any, size: str | None) -> list[Source]:
     if isinstance(source, pd.DataFrame):
         named = [name for name in source.index.names if name is not None and name not in source.columns]
         frame = source.reset_index(named) if named else source
-        return _from_frame("the table", frame, lambda row: f"row {source.index[row]}")
+        return [_from_frame("the table", frame, lambda row: f"row {source.index[row]}")]
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"curves are read from a path or a DataFrame, not a {type(source).__name__}")
     path = Path(source).expanduser()
-    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
     try:
-        if {".parquet", ".pq"} & set(suffixes):
-            return _from_frame(str(path), _with_index(pd.read_parquet(path)), lambda row: f"row {row + 1}")
         if path.suffix.lower() in _EXCEL:
-            return _from_sheet(path, size)
-        text = _text(path)
-        if {".jsonl", ".ndjson"} & set(suffixes):
-            frame = pd.read_json(
-                io.StringIO(text), lines=True, dtype=False, convert_dates=False, precise_float=True
-            )
-            return _from_frame(str(path), frame, lambda row: f"record {row + 1}")
-        return _from_text(str(path), text, size)
+            return _from_workbook(path, size)
+        return [_from_file(path, size)._replace(name=path.stem)]
     except InputError:
         raise
     except (OSError, ValueError, TypeError, csv.Error, pa.ArrowException) as error:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
         raise InputError(f"cannot read {path}: {' '.join(cause.split())[:200]}") from None
+
+
+def _from_file(path: Path, size: str | None) -> Source:
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    if {".parquet", ".pq"} & suffixes:
+        return _from_frame(str(path), _with_index(pd.read_parquet(path)), lambda row: f"row {row + 1}")
+    if {".jsonl", ".ndjson"} & suffixes:
+        frame = pd.read_json(io.StringIO(_text(path)), lines=True, dtype=False, precise_float=True)
+        return _from_frame(str(path), frame, lambda row: f"record {row + 1}")
+    return _from_text(str(path), _text(path), size)
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
@@ -115,27 +117,39 @@ def _title(rows: list[list[str]]) -> str:
     return " ".join(cell for row in rows for cell in row)
 
 
-def _from_sheet(path: Path, size: str | None) -> Source:
-    """The first sheet that has a size column."""
-    from python_calamine import CalamineError
+def _sheet_rows(sheet: Any, merged: bool) -> list[list[str]]:
+    """The cells as text. One merged down a column counts in each of its rows."""
+    rows = [[str(v).removesuffix(".0") for v in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merged else ():
+        for row in rows[top : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
+
+def _from_workbook(path: Path, size: str | None) -> list[Source]:
+    """The sheets that have a size column, or else the first."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    merged = path.suffix.lower() != ".ods"  # calamine reads no merged cells there
     try:
-        sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheets = {
+                n: _sheet_rows(book.get_sheet_by_name(n, load_merged_cells=merged), merged)
+                for n in book.sheet_names
+            }
     except CalamineError as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    heads = {name: sheet.head(_HEAD_ROWS).to_numpy().tolist() for name, sheet in sheets.items() if len(sheet)}
-    if not heads:
+    found = {name: _header(rows[:_HEAD_ROWS], size) for name, rows in sheets.items() if rows}
+    if not found:
         raise InputError(f"{path} is empty")
-    found = {name: _header(head, size) for name, head in heads.items()}
-    tables = [name for name, (merit, _) in found.items() if merit[1]] or list(found)[:1]
-    if len(tables) > 1:
-        raise InputError(
-            f"{path}: the sheets {' and '.join(map(repr, tables))} each hold curves; save one as CSV"
-        )
-    name, row = tables[0], found[tables[0]][1]
-    frame = sheets[name].iloc[row + 1 :].set_axis(heads[name][row], axis=1)
-    source = _from_frame(str(path), frame, lambda i: f"row {i + row + 2}")
-    return source._replace(title=_title(heads[name][:row]))
+
+    def source(name: str) -> Source:
+        rows, row = sheets[name], found[name][1]
+        frame = pd.DataFrame(rows[row + 1 :], columns=rows[row], dtype="str")
+        table = _from_frame(f"{path}, sheet {name}", frame, lambda i: f"row {i + row + 2}")
+        return table._replace(title=f"{_title(rows[:row])} {name}", name=name)
+
+    return [source(name) for name in [n for n, (merit, _) in found.items() if merit[1]] or list(found)[:1]]
 
 
 def _from_text(label: str, text: str, size: str | None) -> Source:

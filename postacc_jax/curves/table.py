@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from postacc_jax.curves import names, numbers, roles
 from postacc_jax.curves.batch import Curves, check, tidy
 from postacc_jax.curves.kinds import find_kind
 from postacc_jax.curves.ragged import Ragged
-from postacc_jax.curves.sources import Source, open_source
+from postacc_jax.curves.sources import Source, open_sources
 from postacc_jax.errors import InputError
 
 EXAMPLE = Path(__file__).with_name("pos_taggers.csv")
@@ -32,6 +32,7 @@ class _Part(NamedTuple):
     """The observations of one file."""
 
     label: str
+    name: str
     keys: dict[str, pd.Categorical]
     size: np.ndarray
     score: np.ndarray
@@ -65,10 +66,8 @@ def read_curves(
     options = _Options(
         size, score, None if by is None else [by] if isinstance(by, str) else list(by), kind, weights, decimal
     )
-    parts = [
-        _read(open_source(one, size), options)
-        for one in (source if isinstance(source, list | tuple) else [source])
-    ]
+    inputs = source if isinstance(source, list | tuple) else [source]
+    parts = [_read(table, options) for one in inputs for table in open_sources(one, size)]
     if not parts:
         raise InputError("there is no table to read")
     part = parts[0] if len(parts) == 1 else _join(parts, by is None)
@@ -127,7 +126,7 @@ def _join(parts: list[_Part], infer_names: bool) -> _Part:
     )
     if infer_names and (clash or not keys):
         for labels in (
-            [PurePath(p.label).stem for p in parts],
+            [p.name for p in parts],
             [p.label for p in parts],
             list(range(len(parts))),
         ):
@@ -237,6 +236,7 @@ def _read(source: Source, options: _Options) -> _Part:
     note = "; ".join(f"{role}: {value}" for role, value in understood.items() if value)
     return _Part(
         source.label,
+        source.name,
         keys,
         size,
         score,

@@ -30,7 +30,8 @@ class Pattern:
         fn: elementwise. If it has an argument `bound` without a range, that is the curve's bound.
         ranges: `(low, high)` for each parameter. Either may be infinite. The `low` of a nonlinear parameter
             may be a function of a dict of the nonlinear ones before it.
-        linear: parameters in which `fn` is jointly linear. They are solved in closed form.
+        linear: parameters in which `fn` is jointly linear. They are solved in closed form. If none is
+            listed, those that are plainly linear are found.
         asymptote: the limit at infinite size: a parameter's name, `"bound"`, or a function of the
             parameters. Without one the anchor is ignored.
         relative: nonlinear parameters whose range is in multiples of the curve's first size.
@@ -109,12 +110,9 @@ class Pattern:
     @cached_property
     def structure(self) -> Structure:
         bounds = tuple(map(self._bounds, self.names))
-        # Each bounded linear parameter triples the faces of the box to try, so those past three are iterated.
-        free = [i for i, name in enumerate(self.names) if name in self.linear and bounds[i].free]
-        bounded = [i for i, name in enumerate(self.names) if name in self.linear and i not in free]
-        model = Model(self._value, self._limit if self.asymptote else None, bounds, (*free, *bounded[:3]))
+        model = Model(self._value, self._limit if self.asymptote else None, bounds, ())
         try:
-            return probe(model)
+            return probe(model, [i for i, name in enumerate(self.names) if name in self.linear])
         except InputError as error:
             raise self._refusal(str(error)) from None
 

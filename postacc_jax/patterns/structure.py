@@ -1,10 +1,11 @@
 """Finds out, by evaluating a declared function, which solver may fit it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import Literal
 
 from postacc_jax.errors import InputError
 from postacc_kernels.grid import Grid
@@ -26,9 +27,43 @@ def _same(left: np.ndarray, right: np.ndarray | float, scale: np.ndarray | float
     return not (np.abs(left - right) > 1e-9 * scale).any()
 
 
+def _affine(program: Any, chosen: list[int]) -> bool:
+    """Whether a traced function only adds and scales its arguments at these places, counted from the end."""
+    degrees = {program.invars[i]: 1 for i in chosen}
+    for step in program.eqns:
+        inputs = [0 if isinstance(v, Literal) else degrees.get(v, 0) for v in step.invars]
+        name = step.primitive.name
+        scales = name == "mul" or (name == "div" and not inputs[1])
+        degree = max(inputs) if name in ("add", "sub", "neg") else sum(inputs) * (1 if scales else 2)
+        degrees.update(dict.fromkeys(step.outvars, degree))
+    return all(isinstance(v, Literal) or degrees.get(v, 0) <= 1 for v in program.outvars)
+
+
+def _with_linear(model: Model, linear: list[int]) -> Model:
+    """Traces the functions, and chooses the parameters to solve in closed form."""
+    x, size = np.ones(_SAMPLES), len(model.bounds)
+    try:
+        with jax.enable_x64(True):
+            programs = [jax.make_jaxpr(model.fn)(*[x] * (size + 2)).jaxpr]
+            programs += [jax.make_jaxpr(model.limit)(*[x] * (size + 1)).jaxpr] if model.limit else []
+    except Exception as error:  # the user's function may raise anything
+        cause = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
+        raise InputError(
+            f"write its functions elementwise, with jax.numpy and jnp.where ({cause})"
+        ) from error
+    if not linear and not any(callable(bounds.low) for bounds in model.bounds):
+        for i in (i for i in range(size) if not model.bounds[i].relative):
+            if all(_affine(program, [j - size for j in (*linear, i)]) for program in programs):
+                linear = [*linear, i]
+    # Each bounded linear parameter triples the faces of the box to try, so those past three are iterated.
+    free = [i for i in linear if model.bounds[i].free]
+    return model._replace(linear=(*free, *[i for i in linear if i not in free][:3]))
+
+
 @np.errstate(all="ignore")
-def probe(model: Model) -> Structure:
+def probe(model: Model, linear: list[int]) -> Structure:
     """Checks the declaration and looks for the form that the grid solver takes."""
+    model = _with_linear(model, linear)
     x = np.geomspace(1.5, 5000, _SAMPLES)
     unit = np.eye(len(model.linear))
     none = np.zeros(len(model.linear))
@@ -45,15 +80,6 @@ def probe(model: Model) -> Structure:
         return np.asarray(value, float)
 
     with jax.enable_x64(True):
-        try:
-            jax.eval_shape(model.fn, x, x, *[x] * len(model.bounds))
-            if model.limit:
-                jax.eval_shape(model.limit, x, *[x] * len(model.bounds))
-        except (TypeError, jax.errors.JAXTypeError) as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(
-                f"write its functions elementwise, with jax.numpy and jnp.where: {cause}"
-            ) from None
         shape = [np.asarray(v) for v in model.decode(list(spread(model, _SAMPLES).T), x / 1.2, np)]
         for limit in (False, True):
             base = evaluate(none, shape, limit=limit)

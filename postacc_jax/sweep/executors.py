@@ -124,7 +124,7 @@ def cluster(grid: Grid, key: str, address: str, device: str | None) -> Iterator[
     with client:
         try:
             yield Executor(
-                f"{len(client.nthreads())} workers of {address}",
+                f"the cluster at {address} (workers: {len(client.nthreads())})",
                 lambda chunk: client.submit(_remote, key, sent, device, chunk, pure=False),
                 wait,
                 lambda: 2 * sum(client.nthreads().values()) + 1,

@@ -92,7 +92,9 @@ def run_sweep(
         executor as workers,
         open_writer(out, force, plan.layout, grid.to_json(), plan.count, key, summarise) as writer,
     ):
-        say(f"fitting {plan.trends:,} trends of {len(curves):,} curves on {workers.description}")
+        say(
+            f"fitting {plan.trends:,} trends of {len(curves):,} curve{'s' * (len(curves) > 1)} on {workers.description}"
+        )
         if writer.done.any():
             say(f"resuming: {writer.done.sum():,} of {plan.count:,} chunks are done")
         if (rivals.size > MAX_RIVALS).any():

@@ -1,0 +1,78 @@
+"""Fits against tightly converged multi-start SciPy: python -m bench.accuracy FOLDER [--only pow3|families]
+
+FOLDER holds lcdb10.csv.gz and lcdb11.csv.gz. SciPy takes about half an hour; --cache keeps its fits.
+"""
+
+import argparse
+import shelve
+from pathlib import Path
+
+import numpy as np
+
+import postacc_jax as pa
+from bench.data import lcdb
+from bench.oracle import compare, random_trends
+
+
+def comparisons(traces, count, starts, known):
+    return [
+        (trace.keys[0], level, result)
+        for trace, levels in random_trends(traces, count)
+        for level, result in zip(levels, compare(trace, levels, starts, known), strict=True)
+    ]
+
+
+def pow3(sets, count, known):
+    print(
+        "pow3 against 4 starts. Excess is in units of the allowance, 1e-6 of the error + 1e-9 of the spread."
+    )
+    print("curves    anchor recency  trends  over 1  largest excess  largest forecast gap")
+    for name, curves in sets.items():
+        for anchor, recency in ((1, 0), (0, 0), (1, 2), (0, 2)):
+            traces = pa.fit_traces(curves, "pow3", anchor, recency)
+            found = [c for *_, c in comparisons(traces, 10**9 if name == "taggers" else count, 4, known)]
+            excess = np.array([c.excess(1e-6) for c in found])
+            gap = f"{max(c.forecast_gap for c in found):.1e}" if name == "taggers" else ""
+            row = f"{len(found):7} {(excess > 1).sum():7} {excess.max():15.2g} {gap:>21}"
+            print(f"{name:9} {anchor:6} {recency:7} {row}", flush=True)
+
+
+def families(sets, count, known):
+    print("Each family against 20 starts. A miss exceeds SciPy's error by 0.1% of it + 1e-9 of the spread.")
+    print("pattern    curves    trends  within  better by 0.1%")
+    for pattern in pa.PATTERNS:
+        for name in ("taggers", "LCDB 1.0"):
+            found = comparisons(pa.fit_traces(sets[name], pattern), count, 20, known)
+            excess = np.array([c.excess(1e-3) for *_, c in found])
+            print(
+                f"{pattern:10} {name:9} {len(found):6} {np.mean(excess <= 1):7.1%} {np.mean(excess < -1):15.1%}",
+                flush=True,
+            )
+            for key, level, c in found:
+                if c.excess(1e-3) > 1:
+                    print(f"    miss: {key}, level {level}: {c.sse:.6g} against {c.best:.6g}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=["pow3", "families"])
+    parser.add_argument(
+        "--trends", type=int, help="drawn from each set (default: 600 for pow3, 120 for a family)"
+    )
+    parser.add_argument("--cache", help="a file of your own for SciPy's fits")
+    arguments = parser.parse_args()
+    sets = {
+        "taggers": pa.example_curves(),
+        "LCDB 1.0": lcdb(arguments.folder, "10"),
+        "LCDB 1.1": lcdb(arguments.folder, "11"),
+    }
+    with shelve.open(arguments.cache) if arguments.cache else shelve.Shelf({}) as known:
+        if arguments.only != "families":
+            pow3(sets, arguments.trends or 600, known)
+        if arguments.only != "pow3":
+            families(sets, arguments.trends or 120, known)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import postacc_jax as pa
+from postacc_jax.curves.ragged import Ragged
+
+NAN = np.nan
+
+
+def test_one_grid_serves_a_batch():
+    curves = pa.Curves([1, 2, 4], [[50, 60, 70], [55, 65, 75]])
+    assert_array_equal(curves.sizes, [[1, 2, 4], [1, 2, 4]])
+    assert list(curves.keys) == [0, 1]
+
+
+def test_ragged_curves_are_padded_on_access():
+    curves = pa.Curves([[1, 2, 4], [], [3]], [[50, 60, 70], [], [55]], keys=["a", "b", "c"])
+    assert_array_equal(curves.scores, [[50, 60, 70], [NAN] * 3, [55, NAN, NAN]])
+    assert_array_equal(curves["c"].sizes, [[3]])
+    assert_array_equal(curves[[2, 0]].scores, [[55, NAN, NAN], [50, 60, 70]])
+
+
+@pytest.mark.parametrize("wrap", [list, np.array, pd.Series, lambda v: np.ma.masked_invalid(np.array(v))])
+def test_missing_scores_are_dropped(wrap):
+    curves = pa.Curves(wrap([1, 2, 3, 4]), wrap([50, NAN, np.inf, 70]))
+    assert_array_equal(curves.sizes, [[1, 4]])
+
+
+def test_curves_own_their_values():
+    scores = np.array([[50.0, 60.0]])
+    curves = pa.Curves([1, 2], scores)
+    scores[:] = curves.scores[:] = 0
+    assert_array_equal(curves.scores, [[50, 60]])
+
+
+@given(st.lists(st.tuples(st.integers(1, 6), st.floats(0, 100)), min_size=1), st.randoms())
+def test_any_order_gives_the_mean_at_each_size(rows, random):
+    expected = pd.DataFrame(rows).groupby(0)[1].mean()
+    curves = pa.Curves(*zip(*rows, strict=True))
+    assert_array_equal(curves.size, expected.index)
+    assert_allclose(curves.score, expected, atol=1e-12)
+    random.shuffle(rows)
+    assert_array_equal(pa.Curves(*zip(*rows, strict=True)).score, curves.score)
+
+
+def test_repeats_are_averaged_by_their_weights():
+    curves = pa.Curves([1, 1, 2, 3], [10, 20, 30, 40], weights=[1, 3, 5, 0])
+    assert_allclose([curves.score, curves.weight], [[17.5, 30], [2, 5]])
+
+
+@given(st.sets(st.integers(1, 200), min_size=1), st.integers(1, 60), st.integers(1, 40))
+def test_a_scheme_picks_the_first_size_at_or_beyond_each_mark(sizes, kernel, step):
+    sizes = sorted(sizes)
+    expected = sorted({min(s for s in sizes if s >= mark) for mark in range(kernel, sizes[-1] + 1, step)})
+    picked = pa.Curves(sizes, np.ones((2, len(sizes)))).scheme(kernel, step)
+    assert picked.size.tolist() == expected * 2
+
+
+@given(st.lists(st.lists(st.integers(-9, 9), max_size=9), min_size=1))
+def test_running_sums_stay_within_each_series(series):
+    flat = np.array([v for values in series for v in values], int)
+    expected = [v for values in series for v in np.cumsum(values)]
+    assert Ragged([len(values) for values in series]).accumulate(np.add, flat).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("sizes", "scores", "options", "message"),
+    [
+        ([1, 0], [1, 2], {}, "curve 0, observation 2: the size is 0"),
+        ([1, NAN], [1, 2], {}, "the size is missing"),
+        ([1, 2], [[1, 2], [NAN, 101]], {}, "curve 1, observation 2: the score 101 is beyond 100"),
+        ([1, 2], [0.1, -0.1], {"kind": "error"}, "beyond 0"),
+        ([1, 2], [1, 2, 3], {}, "2 sizes and 3 scores"),
+        ([1, 2], ["a", "b"], {}, "scores must be numbers"),
+        ([1, 2], 5, {}, "scores must be numbers"),
+        ([1, 2], [1, 2], {"kind": "accuracy"}, "unknown kind"),
+        ([1, 2], [1, 2], {"weights": [1, -1]}, "the weight is -1"),
+    ],
+)
+def test_refusals(sizes, scores, options, message):
+    with pytest.raises(pa.InputError, match=message):
+        pa.Curves(sizes, scores, **options)

@@ -1,0 +1,95 @@
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray
+from numpy import inf
+from numpy.testing import assert_array_equal
+
+import postacc_jax as pa
+
+MINE = pa.Pattern(
+    "mine",
+    lambda x, a, b, c: 2 * c - a * x**-b,
+    {"a": (0, inf), "b": (0.1, 2), "c": (-inf, inf)},
+    asymptote=lambda a, b, c: 2 * c,
+)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "store.h5"
+
+
+def test_traces_come_back_as_they_were(taggers, path):
+    traces = [pa.fit_traces(taggers), pa.fit_traces(taggers, anchor=0), pa.fit_traces(taggers, "log2")]
+    pa.save(path, traces)
+    with pa.load(path) as store:
+        loaded = [store.traces("pow3", anchor=1), store.traces("pow3", anchor=0), store.traces("log2")]
+        pd.testing.assert_frame_equal(store.curves.to_frame(), taggers.to_frame())
+        for before, after in zip(traces, loaded, strict=True):
+            pd.testing.assert_frame_equal(after.to_frame(), before.to_frame())
+            assert_array_equal(after[[30, 2]].predict(8e5), before[[30, 2]].predict(8e5))
+            assert_array_equal(after.stop().size, before.stop().size)
+        with pytest.raises(pa.InputError, match=r"2 of the pattern's traces .* anchor in \[1.0, 0.0\]"):
+            store.traces("pow3")
+    assert [file.name for file in path.parent.iterdir()] == ["store.h5"]
+
+
+def test_weights_empty_curves_and_odd_names_survive(path):
+    keys = pd.MultiIndex.from_tuples([("a/b", 1), ("=ü\n", 2), ("", 3)], names=["x/y", "size"])
+    curves = pa.Curves([[1, 2], [], [3]], [[5, 4], [], [3]], "loss", [[1, 2], [], [3]], keys)
+    pa.save(path, curves)
+    with pa.load(path) as store:
+        assert store.curves.keys.equals(keys) and store.curves.kind == "loss" and store.runs.empty
+        pd.testing.assert_frame_equal(store.curves.to_frame(), curves.to_frame())
+
+
+def test_xarray_sees_named_flat_axes(taggers, path):
+    with pa.run_sweep(taggers, path, steps=[None, 20_000]) as store:
+        expected = store.traces(step=20_000)[4].params["b"][0]
+    with xarray.open_datatree(path, engine="h5netcdf") as tree:
+        group = tree["traces/pow3"]
+        assert group["param_b"].dims == ("trend",) and tree["runs"]["clevel"].dims == ("run",)
+        assert group.sizes["trend"] == len(taggers.size) + len(taggers.scheme(step=20_000).size)
+        start, count = (int(group[name][33 + 4]) for name in ("start", "count"))
+        assert_array_equal(group["param_b"][start : start + count], expected)
+
+
+def test_a_users_family_opens_without_its_code(taggers, path):
+    traces = pa.fit_traces(taggers[:2].up_to(3e4), MINE)
+    pa.save(path, traces)
+    with pa.load(path) as store:
+        assert_array_equal(store.traces().asymptote, 2 * traces.params["c"])
+        pd.testing.assert_frame_equal(store.traces().to_frame(), traces.to_frame())
+        with pytest.raises(pa.InputError, match="patterns="):
+            store.traces().predict(1e5)
+    with pa.load(path, patterns=[MINE]) as store:
+        assert_array_equal(store.traces().predict(1e5), traces.predict(1e5))
+
+
+def test_one_curve_reads_only_its_own_values(taggers, path, monkeypatch):
+    pa.save(path, pa.fit_traces(taggers))
+    lengths, read = [], h5py.Dataset.__getitem__
+    monkeypatch.setattr(
+        h5py.Dataset,
+        "__getitem__",
+        lambda *args, **options: lengths.append(np.size(v := read(*args, **options))) or v,
+    )
+    with pa.load(path) as store:
+        store.traces()[0].stop()
+    assert max(lengths) == taggers.layout.count[0]
+
+
+def test_a_file_is_replaced_only_by_force(taggers, path):
+    path.write_text("precious")
+    with pytest.raises(pa.InputError, match="exists"):
+        pa.save(path, taggers)
+    assert path.read_text() == "precious"
+    with pytest.raises(pa.InputError, match="not a whole HDF5 file"):
+        pa.load(path)
+    pa.save(path, taggers, force=True)
+    with h5py.File(path, "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(pa.InputError, match="upgrade"):
+        pa.load(path)
