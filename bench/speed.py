@@ -79,7 +79,7 @@ def beside_minpack(name, count, levels, target, pattern=None):
     return ours
 
 
-def slower_peers(levels):
+def other_peers(levels, ours):
     sizes, scores = from_family("pow3", max(1, 160 // levels), levels)
     trends, jaxopt = len(sizes) * (levels - 2), peers.jaxopt_traces()
     region = best_time(
@@ -88,7 +88,8 @@ def slower_peers(levels):
         False,
     )
     masked = best_time(lambda: jaxopt(sizes, scores), 1)
-    report("", f"trust region {region / trends * 1e6:.0f} us, jaxopt {masked / trends * 1e6:.0f} us")
+    times = {"trust region": region / trends, "jaxopt": masked / trends}
+    report("", ", ".join(f"{name} {t * 1e6:.0f} us: {t / ours:.0f}x" for name, t in times.items()))
 
 
 def on_cores(cores):
@@ -131,7 +132,7 @@ def pow3():
     costs = {}
     for count, levels, target in ((1000, 1600, 250), (10_000, 160, 150), (100_000, 16, 80)):
         costs[levels] = beside_minpack("pow3", count, levels, target)
-        slower_peers(levels)
+        other_peers(levels, costs[levels])
     beside_minpack("pow3", 64, 1600, 250)
     ratio = cost("pow3", 1000, 16_000, repeats=1) / costs[1600]
     report("cost of a trend, 16,000 levels against 1,600", f"{ratio:.2f}x", "at most 1.3x", ratio <= 1.3)

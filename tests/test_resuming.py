@@ -79,7 +79,7 @@ def test_a_stopped_process_resumes(taggers, out, undisturbed, number):
         or stopped.stderr.strip() == "interrupted: run the same command again to resume"
     )
     for path in (out, f"{out}.partial"):
-        with pytest.raises(pa.InputError, match="incomplete.*resumes if run again"):
+        with pytest.raises(pa.InputError, match=r"incomplete.*resumes if run again"):
             pa.load(path)
     assert "resuming: 7 of 20 chunks" in finish(taggers, out)
     assert contents(out) == undisturbed

@@ -44,6 +44,10 @@ def keep(values: T) -> T:
 
 
 def compiled(*static: str, donate: tuple[str, ...] = ()) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """`jax.jit`, without the pass that drops the barriers of `keep` before the CPU's fusion."""
-    options = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+    """`jax.jit`, without two of the CPU compiler's passes.
+
+    One drops the barriers of `keep` before fusion. The other splits each loop over the cores, which costs
+    more than it gains on loops this short; callers run whole kernels in threads instead.
+    """
+    options = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner"}
     return partial(jax.jit, static_argnames=static, donate_argnames=donate, compiler_options=options)
