@@ -26,7 +26,9 @@ def test_the_example_sweep(capsys):
     assert main(["sweep", "--summary", "runs.csv"]) == 0
     assert "kind: percent (inferred)" in capsys.readouterr().out
     runs = pd.read_csv("runs.csv")
-    first = "corpus tagger pattern kernel step anchor recency threshold min_gain status clevel asymptote mape dmr"
+    first = (
+        "corpus tagger pattern kernel step anchor recency threshold min_gain status clevel asymptote mape dmr"
+    )
     assert list(runs.columns[:15]) == [*first.split(), "at_300000"]
     with pa.load("sweep.h5") as store:
         pd.testing.assert_frame_equal(runs, store.runs)

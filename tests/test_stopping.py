@@ -133,7 +133,7 @@ class TestNoFalseStop:
         found = stop(x, noisy(figure_1(x), 0.03) + change(x), **limit)
         slope = 675.6588 * 0.4376 * found.size**-1.4376
         share = np.degrees(np.arctan(slope)) / limit["threshold"] if limit else slope * found.size * np.log(2)
-        assert not (share > 1.2).any()  # the guard allows 0.15, and the observations have noise
+        assert not (share > 1.15).any()
 
 
 def test_a_run_that_does_not_stop_says_why():

@@ -75,7 +75,9 @@ class Ragged:
         return out
 
     def sum(self, flat: Shaped[np.ndarray, " flat"]) -> Shaped[np.ndarray, " series"]:
-        return np.bincount(self.owner, flat, len(self))
+        sums = np.zeros(len(self))
+        sums[self.count > 0] = np.add.reduceat(flat, self.start[self.count > 0], dtype=float)
+        return sums
 
     @property
     def last(self) -> Int[np.ndarray, " series"]:
@@ -102,6 +104,7 @@ def pick(
     flat: Shaped[np.ndarray, "flat ..."], index: Int[np.ndarray, "..."], fill: float = np.nan
 ) -> np.ndarray:
     """`flat[index]`, with `fill` where the index is -1."""
-    picked = np.full(index.shape + flat.shape[1:], fill, np.result_type(flat.dtype, fill))
-    picked[index >= 0] = flat[index[index >= 0]]
+    source = flat if len(flat) else np.zeros((1, *flat.shape[1:]), flat.dtype)
+    picked = np.asarray(source.take(index, axis=0), np.result_type(flat.dtype, fill))
+    picked[index < 0] = fill
     return picked

@@ -61,7 +61,8 @@ class Plan:
         number, total = 0, len(self.curves)
         for seen, groups, blocks in self._stages():
             for group in groups:
-                curves, part, start = self.curves[group], seen[group], int(seen.layout.start[group.start])
+                curves, start = self.curves[group], int(seen.layout.start[group.start])
+                part = curves if seen is self.curves else seen[group]
                 for i in blocks:
                     first_run = i * len(self.grid.limits) * total + group.start
                     yield Chunk(

@@ -80,7 +80,7 @@ def local(grid: Grid, devices: list[jax.Device]) -> Iterator[Executor]:
             f"{', '.join(map(_name, devices))} with {threads} thread{'s' * (threads > 1)}",
             lambda chunk: pool.submit(work, chunk),
             lambda flying: futures.wait(flying, return_when=futures.FIRST_COMPLETED).done,
-            lambda: threads + 1,
+            lambda: 3 * threads,
         )
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -8,12 +8,13 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import pick
 
 Flat = Float[np.ndarray, " observation"]
+Index = Int[np.ndarray, " observation"]
 PLATEAU = 0.5  # points over two doublings
 _KNOWN: "WeakKeyDictionary[Curves, Recent]" = WeakKeyDictionary()
 
@@ -27,25 +28,24 @@ class Recent:
         self.kind, self.first = curves.scale, layout.spread(layout.start)
         self.score = curves.scale.mirror(curves.score)
         self.doublings = np.log2(curves.size / curves.size[self.first])
-        self.reach = np.minimum(self.doublings / 1.5, 1.0)  # a doubling, or less while the curve is too short
+        # The guards look back a doubling, or less while the curve is too short.
+        self.reach = np.minimum(self.doublings / 1.5, 1.0)
         self._key = self.doublings + layout.owner * (self.doublings.max(initial=0) + 1)
         width, rise = (np.diff(v, prepend=v[:1]) for v in (self.doublings, self.score))
         self._slope = rise / width
         self._area = layout.accumulate(
             np.add, np.where(layout.level > 1, (self.score - rise / 2) * width, 0.0)
         )
+        self._weight = curves.weight
 
-        (_, half), (before, whole), (_, more) = (self._back(self.reach * n) for n in (0.5, 1.0, 1.5))
-        self.change = self.score - before  # over the last doubling
-        self.mean = np.where(
-            layout.level > 1, (self._area - half) * 2 / self.reach, self.score
-        )  # over half of it
-        self.mean_change = self.mean - (whole - more) * 2 / self.reach  # since a doubling earlier
+        # The mean over the last half of a doubling, and how far that has fallen from its highest.
+        half = self._back(np.arange(layout.total), 0.5)[1]
+        self.mean = np.where(layout.level > 1, (self._area - half) * 2 / self.reach, self.score)
         self.fall = (
             layout.accumulate(np.maximum, np.where(self.doublings >= 1, self.mean, -np.inf)) - self.mean
         )
         a, b, c = (pick(self.score, np.minimum(layout.start + i, layout.last)) for i in range(3))
-        self.origin = layout.spread(np.median([a, b, c], axis=0))  # one wild start does not move it
+        self.origin = np.median([a, b, c], axis=0)  # of each curve; one wild start does not move it
 
     @classmethod
     def of(cls, curves: Curves) -> "Recent":
@@ -54,15 +54,26 @@ class Recent:
             _KNOWN[curves] = cls(curves)
         return _KNOWN[curves]
 
-    def _back(self, doublings: Flat) -> tuple[Flat, Flat]:
-        """The score, and the area under the curve, that many doublings before each observation."""
-        after = np.clip(
-            np.searchsorted(self._key, self._key - doublings), self.first + 1, np.arange(len(self._key))
-        )
-        gap = self.doublings[after] - (self.doublings - doublings)
+    def _back(self, index: Index, doublings: float) -> tuple[Flat, Flat]:
+        """The score, and the area under the curve, that many doublings before some observations."""
+        distance = doublings * self.reach[index]
+        after = np.clip(np.searchsorted(self._key, self._key[index] - distance), self.first[index] + 1, index)
+        gap = self.doublings[after] - (self.doublings[index] - distance)
         end = self.score[after]
         score = end - gap * self._slope[after]
         return score, self._area[after] - gap * (score + end) / 2
+
+    def changes(self, index: Index) -> tuple[Flat, Flat]:
+        """Of the score and of the mean, over the last doubling."""
+        (before, area), (_, earlier_area) = self._back(index, 1.0), self._back(index, 1.5)
+        return self.score[index] - before, self.mean[index] - (area - earlier_area) * 2 / self.reach[index]
+
+    def weight(self, recency: float) -> Flat:
+        """The total weight of each trend's observations."""
+        if not recency and self._weight is None:
+            return self.layout.level
+        growth = np.exp2(recency * self.doublings)
+        return self.layout.accumulate(np.add, growth * (1 if self._weight is None else self._weight)) / growth
 
     @cached_property
     @np.errstate(all="ignore")
@@ -80,6 +91,6 @@ class Recent:
         bends = np.diff(self.score, 2, prepend=np.zeros(2)) ** 2 / 6
         noise = np.sqrt(layout.sum(np.where(inside & (layout.level > 2), bends, 0.0)) / count)
         value = pick(self.mean, last)
-        point = self.kind.point(value, value - pick(self.origin, last))
+        point = self.kind.point(value, value - self.origin)
         allowed = np.maximum(PLATEAU * point, np.where(count >= 8, 8 * noise / np.sqrt(count), 0.0))
         return (span >= 2) & (high + low <= allowed)

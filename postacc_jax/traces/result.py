@@ -14,9 +14,9 @@ from postacc_jax.curves import Curves, Kind
 from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import Pattern
-from postacc_jax.traces.recent import Recent
+from postacc_jax.traces.rule import Rule
 from postacc_jax.traces.settings import Settings
-from postacc_jax.traces.stopping import Evidence, Limit, Stop
+from postacc_jax.traces.stopping import Limit, Stop
 from postacc_jax.traces.trends import Family, Status, Trends
 from postacc_jax.traces.uncertainty import standard_errors
 from postacc_jax.traces.workers import in_blocks
@@ -147,10 +147,8 @@ class Traces:
         return self.curves.layout.pad(flat.reshape(len(flat), *sizes.shape))
 
     @cached_property
-    def evidence(self) -> Evidence:
-        """What the stopping rule looks at. All limits share it."""
-        curves = self.curves
-        return Evidence(curves, self.family, self.settings, self._loaded, Recent.of(curves))
+    def _rule(self) -> Rule:
+        return Rule(self.curves, self.family, self.settings, self._loaded)
 
     def stop(self, threshold: float | None = None, min_gain: float | None = None) -> Stop:
         """Where each run stops.
@@ -159,7 +157,7 @@ class Traces:
             threshold: the paper's limit, the slope's angle in degrees. It depends on the unit of size.
             min_gain: the limit in points for each doubling of size. It is 1 if neither limit is given.
         """
-        return self.evidence.stop(Limit.checked(threshold, min_gain))
+        return self._rule.stop(Limit.checked(threshold, min_gain))
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each trend."""

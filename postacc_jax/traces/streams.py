@@ -18,15 +18,25 @@ from postacc_jax.traces.workers import in_parallel, padded, worker_count
 from postacc_kernels import backend
 from postacc_kernels.running import Points, advance
 
+Edges = Int[np.ndarray, " lane+1"]
+
 _STEP_COST = 30  # the fixed cost of a kernel step, in lanes
 _WORTH_A_THREAD = 10_000  # observations
 
 
-def _stretches(layout: Ragged) -> Int[np.ndarray, " lane+1"]:
-    """The flat edges of the lanes' stretches, at the width that finishes soonest."""
-    edges = np.append(layout.start, layout.total)
-    choices = (edges[layout.cuts(width)] for width in backend.tuning().widths)
-    return min(choices, key=lambda cut: np.diff(cut).max() * (len(cut) + _STEP_COST))
+def _duration(edges: Edges) -> int:
+    return int(np.diff(edges).max()) * (len(edges) + _STEP_COST)
+
+
+def _passes(count: Int[np.ndarray, " curve"], start: int) -> list[Edges]:
+    """The flat edges of the lanes' stretches, for the passes that finish these curves soonest."""
+    layout, widths = Ragged(count), backend.tuning().widths
+    edges = start + np.append(layout.start, layout.total)
+    plans = [[edges[layout.cuts(width)]] for width in widths]
+    # Curves of one length fill all lanes only in multiples of the width. The rest may do better apart.
+    if 0 < (whole := len(count) // widths[-1] * widths[-1]) < len(count):
+        plans.append(_passes(count[:whole], start) + _passes(count[whole:], edges[whole]))
+    return min(plans, key=lambda plan: sum(map(_duration, plan)))
 
 
 def _reader(
@@ -66,8 +76,7 @@ def run_along(
     sizes, scores, firsts = (_reader(flat, rows) for flat in (curves.size, curves.score, first))
     weights = None if curves.weight is None else _reader(curves.weight, rows)
 
-    def run(group: slice) -> None:
-        edges = curves.layout.start[group.start] + _stretches(Ragged(curves.layout.count[group]))
+    def run(edges: Edges) -> None:
         lanes, longest = len(edges) - 1, int(np.diff(edges).max())
         state, ones = start(lanes), jax.device_put(np.ones((lanes, rows)))
         out = jax.tree.unflatten(tree, [np.empty((rows, lanes, *leaf.shape), leaf.dtype) for leaf in leaves])
@@ -87,5 +96,8 @@ def run_along(
                 window[at[active], :count] = lanes_first if len(active) == lanes else lanes_first[active]
             del lanes_first  # a live view would keep the kernel from reusing its buffer
 
-    in_parallel(run, curves.layout.groups(min(worker_count(), total // _WORTH_A_THREAD)))
+    layout = curves.layout
+    groups = layout.groups(min(worker_count(), total // _WORTH_A_THREAD))
+    passes = [edges for group in groups for edges in _passes(layout.count[group], layout.start[group.start])]
+    in_parallel(run, sorted(passes, key=_duration, reverse=True))
     return jax.tree.unflatten(tree, [flat[:total] for flat in outputs])
