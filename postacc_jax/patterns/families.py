@@ -27,6 +27,7 @@ def _family(
 ) -> Pattern:
     """Every family gives a letter the same role and range."""
     linear, relative = ([n for n in names if n in letters] for letters in ("ac", "d"))
+    options = {"tolerance": 1e-9} | options
     return Pattern(name, fn, {n: _RANGES[n] for n in names}, linear, asymptote, relative=relative, **options)
 
 
@@ -39,10 +40,10 @@ PATTERNS = {
         _family("ilog2", "ac", lambda x, a, c: c - a / jnp.log(x), sizes_above=1),
         _family("ilog3", "abc", lambda x, a, b, c: c - a * jnp.log(x) ** -b, sizes_above=1),
         _family("log2", "ac", lambda x, a, c: c + a * jnp.log(x), None),
-        _family("pow4", "abcd", lambda x, a, b, c, d: c - a * (x + d) ** -b),
-        _family("mmf4", "abcd", lambda x, a, b, c, d: c - a / (1 + (x / d) ** b)),
-        _family("wbl4", "abcd", lambda x, a, b, c, d: c - a * jnp.exp(-((x / d) ** b))),
-        _family("logpower3", "bcd", lambda x, b, c, d: c / (1 + (x / d) ** -b), kinds=_BOUNDED),
+        _family("pow4", "abcd", lambda x, a, b, c, d: c - a * (x + d) ** -b, starts=6),
+        _family("mmf4", "abcd", lambda x, a, b, c, d: c - a / (1 + (x / d) ** b), starts=12),
+        _family("wbl4", "abcd", lambda x, a, b, c, d: c - a * jnp.exp(-((x / d) ** b)), starts=12),
+        _family("logpower3", "bcd", lambda x, b, c, d: c / (1 + (x / d) ** -b), starts=6, kinds=_BOUNDED),
         _family(
             "vap3",
             "pqr",
@@ -50,9 +51,14 @@ PATTERNS = {
             None,
             kinds=_BOUNDED,
             start={"p": 4, "q": 0, "r": 0},
+            starts=0,
         ),
         _family(
-            "bnsl", "abcdes", lambda x, a, b, c, d, e, s: c - a * x**-b * (1 + (x / d) ** (1 / s)) ** (-e * s)
+            "bnsl",
+            "abcdes",
+            lambda x, a, b, c, d, e, s: c - a * x**-b * (1 + (x / d) ** (1 / s)) ** (-e * s),
+            starts=24,
+            tolerance=1e-6,
         ),
     )
 }

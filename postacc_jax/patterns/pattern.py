@@ -35,7 +35,10 @@ class Pattern:
         asymptote: the limit at infinite size: a parameter's name, `"bound"`, or a function of the
             parameters. Without one the anchor is ignored.
         relative: nonlinear parameters whose range is in multiples of the curve's first size.
-        start: values of the nonlinear parameters that always lead to the optimum. Saves the search.
+        start: values of the nonlinear parameters to start from.
+        starts: how many more starting points each search spreads over the ranges. By default 8 for each
+            nonlinear parameter, or 96 if a range gives no scale. 0 relies on `start`.
+        tolerance: a fit is done when a step could remove less than this share of its squared error.
         sizes_above: the family applies to curves whose sizes all exceed this.
         kinds: the kinds that the family applies to, if not to all.
 
@@ -53,12 +56,16 @@ class Pattern:
     _: KW_ONLY
     relative: Sequence[str] = ()
     start: Mapping[str, float] | None = None
+    starts: int | None = None
+    tolerance: float = 1e-14
     sizes_above: float = 0.0
     kinds: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w-]*", self.name):
             raise InputError(f"a pattern's name takes letters, digits, _ and -, not {self.name!r}")
+        if self.starts is not None and not (2 <= self.starts <= 10_000 or (self.starts == 0 and self.start)):
+            raise self._refusal("starts must be from 2 to 10,000, or 0 with a start")
         if not self.ranges:
             raise self._refusal("it has no parameters")
         try:
@@ -132,7 +139,17 @@ class Pattern:
                 model.fn(x, x * 0 + 9, *params), model.limit(x * 0 + 9, *params) if model.limit else []
             )
         boxes = [bounds.box for bounds in model.bounds]
-        facts = (self.name, self.names, boxes, model.linear, self.start, self.sizes_above, self.kinds)
+        facts = (
+            self.name,
+            self.names,
+            boxes,
+            model.linear,
+            self.start,
+            self.starts,
+            self.tolerance,
+            self.sizes_above,
+            self.kinds,
+        )
         return f"{facts} {' '.join(f'{v:.8g}' for v in values)}"
 
     def model(self, mirror: Callable[[float], float]) -> Model:

@@ -11,6 +11,7 @@ from postacc_jax.traces.general import GeneralFit
 from postacc_jax.traces.gridded import fit_on_grid
 from postacc_jax.traces.result import Traces
 from postacc_jax.traces.robust import fit_robustly
+from postacc_jax.traces.search import Strategy, default_starts
 from postacc_jax.traces.settings import Settings, check_lengths
 from postacc_jax.traces.trends import Family, Status, Trends
 from postacc_jax.traces.workers import in_parallel, worker_count
@@ -62,14 +63,18 @@ def fit_traces(
         )
 
     trends = Trends.blank(len(pattern.names), shape, Status.TOO_FEW)
-    search = pattern.start is None and bool(family.model.nonlinear)
+    starts = default_starts(family.model) if pattern.starts is None else pattern.starts
+    strategy = (
+        Strategy(given, starts, pattern.tolerance) if family.model.nonlinear else Strategy([{}], 0, 0.0)
+    )
 
     def fit_group(group: slice) -> None:
         span = curves.layout.span(group)
         if span.start < span.stop:
-            fit = GeneralFit(curves[group], family, settings, jax.tree.map(lambda v: v[span], trends))
-            starts = given if given or search else [{}]
-            fit.all_levels(starts, search) if loss == "squared" else fit_robustly(fit, starts, search)
+            fit = GeneralFit(
+                curves[group], family, settings, strategy, jax.tree.map(lambda v: v[span], trends)
+            )
+            fit.all_levels() if loss == "squared" else fit_robustly(fit)
 
     threads = worker_count() if shape[0] > 500 else 1
     in_parallel(fit_group, curves.layout.groups(threads * (1 + shape[0] // (threads * _GROUP))))

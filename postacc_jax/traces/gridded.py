@@ -10,6 +10,7 @@ from jaxtyping import Array
 
 from postacc_jax.curves import Curves
 from postacc_jax.traces.general import GeneralFit
+from postacc_jax.traces.search import Strategy
 from postacc_jax.traces.settings import Settings
 from postacc_jax.traces.streams import run_along
 from postacc_jax.traces.trends import Family, Status, Trends
@@ -34,8 +35,8 @@ class _Step(NamedTuple):
 
 def fit_on_grid(curves: Curves, family: Family, plan: grid.Grid, settings: Settings) -> Trends:
     finer = plan._replace(per_octave=6)
-    if settings.recency and plan.squares and finer.nodes <= MAX_NODES:
-        plan = finer  # recency makes the error change faster with the shape
+    if (settings.recency or plan.offset is None) and plan.squares and finer.nodes <= MAX_NODES:
+        plan = finer  # recency, or a fixed asymptote, makes the error change faster with the shape
     like = (Trends.blank(len(family.model.bounds), (), Status.NONE), np.zeros((), np.uint8))
     args = (curves.scale.target, settings.anchor if family.model.limit else 0.0, settings.recency)
     trends, doubt = run_along(
@@ -50,7 +51,13 @@ def fit_on_grid(curves: Curves, family: Family, plan: grid.Grid, settings: Setti
             owner[last], doubted[last] + 1 - curves.layout.start[owner[last]]
         )
         out = Trends.blank(len(trends.params), (layout.total,), Status.NONE)
-        fit = GeneralFit(curves.subset(layout, index, curves.keys[owner[last]]), family, settings, out)
+        fit = GeneralFit(
+            curves.subset(layout, index, curves.keys[owner[last]]),
+            family,
+            settings,
+            Strategy([], 0, 1e-14),
+            out,
+        )
         rival = plan.coordinates(np.minimum(doubt[doubted] - 1.0, plan.end))[0]
         shape = trends.params[family.model.nonlinear[0]][doubted]
         found = family.model.encode([shape], curves.size[curves.layout.start[owner]])[0]

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float
 
 from postacc_jax.traces.general import GeneralFit
 from postacc_jax.traces.problems import Table
-from postacc_jax.traces.search import FINISH, Solver, select
+from postacc_jax.traces.search import conclude, explore
+from postacc_jax.traces.solver import Starts, select
 from postacc_jax.traces.workers import in_blocks
 from postacc_kernels import projection
 from postacc_kernels.backend import compiled
@@ -49,15 +50,23 @@ def _threshold(table: Table, residuals: Residuals, parameters: int) -> Float[np.
     return np.maximum(_EFFICIENT * median, 1e-9 * np.abs(table.problems.y).max(axis=1) + 1e-100)
 
 
-def fit_robustly(fit: GeneralFit, given: list[dict[int, float]], search: bool) -> None:
+def fit_robustly(fit: GeneralFit) -> None:
     for table in fit.compress(0.0).tables(np.flatnonzero(fit.level >= len(fit.model.bounds))):
-        fit.record(table, _reweight(fit, table, given, search))
+        fit.record(table, select(_reweight(fit, table), np.s_[:, None]))
 
 
-def _reweight(fit: GeneralFit, table: Table, given: list[dict[int, float]], search: bool) -> Results:
+def _search(fit: GeneralFit, table: Table, known: Starts) -> Results:
+    solver, count = fit.solver(table), fit.strategy.starts
+    found = [explore(solver, 2 * count, np.zeros(len(known), int))] if count else []
+    return conclude(solver, fit.strategy, np.concatenate([known, *found], axis=1))
+
+
+def _reweight(fit: GeneralFit, table: Table) -> Results:
     block = table.capacity // 8
     residuals_of = partial(_residuals, fit.model, fit.target)
-    results = select(fit.optimise(table, given, search), np.s_[:, 0])
+    results = select(
+        _search(fit, table, np.empty((len(table.trends), 0, len(fit.model.nonlinear)))), np.s_[:, 0]
+    )
     residuals = in_blocks(residuals_of, (table.problems, results), block)
     delta = np.full(len(residuals), fit.settings.delta or np.nan)
     rows = np.arange(len(residuals))
@@ -66,15 +75,14 @@ def _reweight(fit: GeneralFit, table: Table, given: list[dict[int, float]], sear
         if fit.settings.delta is None and turn < _RESCALED_ROUNDS:
             delta[rows] = _threshold(part, residuals[rows], len(fit.model.bounds))
         root = part.problems.root_weight * np.sqrt(in_blocks(_weights, (residuals[rows], delta[rows]), block))
-        solver = Solver(
-            fit.model, part._replace(problems=part.problems._replace(root_weight=root)), fit.target
+        weighted, start = (
+            part._replace(problems=part.problems._replace(root_weight=root)),
+            results.coordinates[rows, None],
         )
-        local, start = np.arange(len(rows)), results.coordinates[rows, None]
-        found = (
-            solver.search(local, start)
-            if search and turn in _SEARCHED_ROUNDS
-            else solver.descend(local, start, FINISH)
-        )
+        if turn in _SEARCHED_ROUNDS:
+            found = _search(fit, weighted, start)
+        else:
+            found = fit.solver(weighted).descend(start, fit.strategy.finish._replace(tolerance=1e-14))
         found = select(found, np.s_[:, 0])
         for field, values in zip(results, found, strict=True):
             field[rows] = values
