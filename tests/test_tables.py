@@ -65,6 +65,7 @@ def with_header(header):
         FRAME.assign(train_accuracy=99.0, accuracy_std=0.1, sentence_accuracy=40.0).to_csv(index=False),
         FRAME.assign(sentences=FRAME["size"] // 20, notes=["redo", *[""] * 5]).to_csv(index=False),
         pd.concat(FRAME.assign(fold=i, accuracy=FRAME["accuracy"] + i) for i in (-1, 1)).to_csv(index=False),
+        FRAME.assign(coverage=[1, None, 1, 1, 2, 1]).to_csv(index=False),
         CLEAN + "crf,40000,\ncrf,80000,n/a\n",
         "Accuracy\n" + FRAME.pivot(index="size", columns="tagger", values="accuracy").to_csv(),
     ],
@@ -146,6 +147,10 @@ def test_the_kind_follows_from_name_and_range(column, values, kind):
     curves = pa.read_curves(pd.DataFrame({"size": [1, 2], column: values}))
     assert curves.kind == kind
     assert f"kind: {kind} (inferred)" in curves.notes[0]
+
+
+def test_curves_of_one_row_are_not_averaged():
+    assert pa.read_curves(FRAME[::3]).scores.tolist() == [[80.5], [82.25]]
 
 
 def test_files_name_their_curves_where_nothing_else_does(tmp_path):

@@ -117,33 +117,32 @@ def group(keys: Iterable[pd.Categorical], rows: int) -> Int[np.ndarray, " row"]:
 
 
 def naming_columns(source: Source, taken: list[str], size: Rows, rows: Mask) -> dict[str, pd.Categorical]:
-    """Text columns name curves, unless nearly every row differs. Numbers do if they split curves that overlap."""
+    """Text columns name curves. Numeric ones do if they split the rows into curves that overlap."""
     free = [n for n, v in source.columns.items() if n not in taken and not pa.types.is_nested(v.type)]
     repeats = [name for name in free if _is_repeat(source, name)]
     found = {name: labels(source, name, rows) for name in free if name not in repeats}
-    found = {
-        n: v
-        for n, v in found.items()
-        if len(v.categories) <= max(len(v) / 2, 1) and list(v.categories) != [""]
-    }
-    numeric = [name for name in found if _numeric(source.columns[name])]
-    doubtful = [
-        n for n in found if _is_measurement(n) or (n in numeric and (names.metric(n) or names.is_spread(n)))
-    ]
-    text = [values for name, values in found.items() if name not in numeric + doubtful]
-    chosen = [
-        n for n, v in found.items() if n not in doubtful and (n not in numeric or _overlap(v, text, size))
-    ]
+    numeric = {name for name in found if _numeric(source.columns[name])}
+
+    def plausible(name: str) -> bool:
+        values = found[name].categories
+        if name in numeric and ("" in values or names.metric(name) or names.is_spread(name)):
+            return False
+        return not _is_measurement(name) and len(values) <= max(len(size) / 2, 1) and list(values) != [""]
 
     def repeated(columns: list[str]) -> bool:
         keys = [*(found[name] for name in columns), *(labels(source, name, rows) for name in repeats)]
         return bool(pd.DataFrame({"curve": group(keys, len(size)), "size": size}).duplicated().any())
 
+    likely = list(filter(plausible, found))
+    text = [found[name] for name in likely if name not in numeric]
+    chosen = [name for name in likely if name not in numeric or _overlap(found[name], text, size)]
     # A column such as `epochs` is a setting after all, if it alone tells repeated sizes apart.
-    if doubtful and repeated(chosen):
-        chosen += [
-            name for name in doubtful if _overlap(found[name], text, size) and not repeated([*chosen, name])
-        ][:1]
+    doubtful = [name for name in found if name not in likely]
+    for name in doubtful if doubtful and repeated(chosen) else ():
+        own_name = name not in numeric and not _is_measurement(name)
+        if (own_name or _overlap(found[name], text, size)) and not repeated([*chosen, name]):
+            chosen.append(name)
+            break
     for name in chosen:
         _check_spelling(source, name, found[name], size, rows)
     return {name: values for name, values in found.items() if name in chosen}
