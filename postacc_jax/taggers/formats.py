@@ -1,0 +1,147 @@
+"""The three corpus formats, from the lines of one file to its tokens."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from conllu.exceptions import ParseException
+from conllu.parser import DEFAULT_FIELDS, parse_line
+from jaxtyping import Int
+
+from postacc_jax.errors import InputError
+
+FORMATS = ("conllu", "columns", "slash")
+SENTENCE_END, DOCUMENT_START, SKIPPED = -1, -2, -3
+
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc\b|-DOCSTART-(\s|$)")
+_CONLLU_START = re.compile(r"#\s*(sent_id|global\.columns)\s*=|\d+([-.]\d+)?(\t[^\t]*){9}")
+_HEADER = re.compile(r"(word|token|form)s?\t(tag|pos|upos|xpos|label|pos_tag)s?", re.IGNORECASE)
+
+
+class Tokens(NamedTuple):
+    """A file as a stream of items: an index into `pairs`, or one of the negative marks."""
+
+    items: Int[np.ndarray, " item"]
+    pairs: list[tuple[str, str]]
+
+
+class LineError(InputError):
+    """What is wrong with a line, before the file's name is known."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(f"line {index + 1}: {cause}")
+
+
+def _sample(lines: list[str]) -> list[str]:
+    return list(islice((line.strip() for line in lines if line.strip()), 200))
+
+
+def detect_format(lines: list[str]) -> str:
+    """The format that most of the first lines have, so that one bad line is reported as such."""
+    sample = _sample(lines)
+    if any(map(_CONLLU_START.match, sample)):
+        return "conllu"
+    tokens = " ".join(sample).split()
+    return "slash" if sum("/" in token for token in tokens) > len(tokens) / 2 else "columns"
+
+
+def _parse_distinct(
+    pieces: list[str], parse: Callable[[str], tuple[str, str] | int], line_of: Callable[[int], int]
+) -> Tokens:
+    """Parse each distinct piece once: a million words have some 70,000."""
+    codes, distinct = pd.factorize(np.array(pieces, dtype=object))
+    items, pairs = [], []
+    for code, piece in enumerate(distinct):
+        try:
+            parsed = parse(piece)
+        except InputError as error:
+            raise LineError(line_of(int(np.argmax(codes == code))), f"{error}: {piece[:60]!r}") from None
+        if isinstance(parsed, tuple):
+            pairs.append(parsed)
+        items.append(len(pairs) - 1 if isinstance(parsed, tuple) else parsed)
+    return Tokens(np.array(items, dtype=np.int64)[codes], pairs)
+
+
+def parse_columns(lines: list[str], columns: Sequence[int] | None) -> Tokens:
+    """A word on each line, with tabs between the columns, or spaces in a file without tabs."""
+    sample = _sample(lines)
+    separator = "\t" if any("\t" in line for line in sample) else None
+    widths = [len(line.split(separator)) for line in sample if not line.startswith("#")]
+    width = max(2, max(widths, key=widths.count, default=2))
+    word_at, tag_at = (column - 1 for column in columns or (1, 2))
+
+    def parse(line: str) -> tuple[str, str] | int:
+        fields = [field.strip() for field in line.rstrip().split(separator)]
+        if not any(fields):
+            return SENTENCE_END
+        if _NEW_DOCUMENT.match(line):
+            return DOCUMENT_START
+        if line.startswith("#") and len(fields) != width and (separator is None or "\t" not in line):
+            return SKIPPED
+        if len(fields) != width:
+            between = "tabs" if separator else "tabs or spaces"
+            raise InputError(f"expected {width} columns with {between} between them, found {len(fields)}")
+        if width > 2 and columns is None:
+            raise InputError(f"{width} columns; name those of the word and the tag, as in --columns 1,2")
+        if max(word_at, tag_at) >= width:
+            raise InputError(f"no column {max(word_at, tag_at) + 1}")
+        if not (fields[word_at] and fields[tag_at]):
+            raise InputError("an empty word or tag")
+        return fields[word_at], fields[tag_at]
+
+    items, pairs = _parse_distinct(lines, parse, int)
+    if pairs and _HEADER.fullmatch("\t".join(pairs[0])):
+        items[items == 0] = SKIPPED
+    if np.count_nonzero(items >= 0) > 10 and not np.any((items[1:] >= 0) & (items[:-1] >= 0)):
+        raise LineError(
+            int(np.argmax(items >= 0)) + 1, "a blank line, which ends a sentence, after every word"
+        )
+    return Tokens(items, pairs)
+
+
+def parse_slash(lines: list[str]) -> Tokens:
+    """A sentence on each line, as word/tag. The last slash is the separator: 1/2/cd is a word and a tag."""
+
+    def parse(piece: str) -> tuple[str, str] | int:
+        word, _, tag = piece.rpartition("/")
+        if piece and not (word and tag):
+            raise InputError("expected word/tag")
+        return (word, tag) if piece else SENTENCE_END
+
+    pieces = [piece for line in lines for piece in (*line.split(), "")]
+    return _parse_distinct(pieces, parse, lambda index: pieces[:index].count(""))
+
+
+def parse_conllu(lines: list[str], field: str) -> Tokens:
+    """The syntactic words. Ranges of multiword tokens and empty nodes carry no tag of their own."""
+    items: list[int] = []
+    pairs: dict[tuple[str, str], int] = {}
+    expected = 1
+    for index, line in enumerate(map(str.strip, lines)):
+        if not line:
+            items.append(SENTENCE_END)
+            expected = 1
+        elif _NEW_DOCUMENT.match(line):
+            items.append(DOCUMENT_START)
+        elif not line.startswith("#"):
+            if (width := line.count("\t") + 1) != len(DEFAULT_FIELDS):
+                raise LineError(index, f"CoNLL-U has 10 columns with tabs between them, found {width}")
+            try:
+                token = parse_line(line, DEFAULT_FIELDS[:5])
+            except ParseException as error:
+                raise LineError(index, str(error)) from None
+            if isinstance(token["id"], tuple):
+                continue
+            if token["id"] != expected:
+                raise LineError(index, f"expected word {expected}, found {token['id']}; is a line missing?")
+            word, tag = token["form"].strip(), (token[field] or "").strip()
+            if not word or tag in ("", "_"):
+                raise LineError(
+                    index, f"no {field.upper()} tag; --tags chooses the column" if word else "no word"
+                )
+            items.append(pairs.setdefault((word, tag), len(pairs)))
+            expected += 1
+    return Tokens(np.array(items, dtype=np.int64), list(pairs))

@@ -1,0 +1,148 @@
+"""Corpora and tag maps, from files and folders."""
+
+import codecs
+import csv
+import gzip
+import os
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from postacc_jax.errors import InputError
+from postacc_jax.taggers import formats
+from postacc_jax.taggers.corpus import Corpus, encode
+
+MAX_FILE_BYTES = 1 << 29
+
+Source = str | os.PathLike[str]
+
+_NOT_TEXT = re.compile(r"(readme|licen[cs]e|contents|copying|thumbs|desktop)(\..*)?", re.IGNORECASE)
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> list[str]:
+    """The lines of a file, unpacked if its name ends in .gz."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES >> 20} MB for one file; split it")
+        text = codecs.decode(data, encoding)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not {encoding} text; name its --encoding") from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line}: a zero byte, so not {encoding} text; name its --encoding")
+    # Not splitlines: a word may hold U+0085 or U+2028. Joined files have a byte order mark inside.
+    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _is_conllu(path: Path) -> bool:
+    return path.name.lower().endswith((".conllu", ".conllu.gz"))
+
+
+def _files(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    found = sorted(
+        path
+        for path in source.rglob("*")
+        if path.is_file()
+        and not _NOT_TEXT.fullmatch(path.name)
+        and not any(part.startswith(".") for part in path.relative_to(source).parts)
+    )
+    # A treebank's folder also holds statistics and the same text without tags.
+    return [path for path in found if _is_conllu(path)] or found
+
+
+def read_corpus(
+    source: Source | Iterable[Source],
+    *,
+    format: str | None = None,
+    tags: str = "upos",
+    columns: Sequence[int] | None = None,
+    encoding: str = "utf-8",
+) -> Corpus:
+    """Read tagged text from files or folders. Each file begins a new document.
+
+    `format` is "conllu", "columns" or "slash", and by default follows each file's first lines.
+    `tags` chooses CoNLL-U's "upos" or "xpos". `columns` numbers those of the word and the tag, from 1.
+    """
+    if format not in (None, *formats.FORMATS):
+        raise InputError(f"unknown format {format!r}; choose from {', '.join(formats.FORMATS)}")
+    if tags not in ("upos", "xpos"):
+        raise InputError(f"tags must be upos or xpos, not {tags!r}")
+    if columns is not None and (len(columns) != 2 or min(columns) < 1 or columns[0] == columns[1]):
+        raise InputError(f"columns must be two different numbers from 1, not {columns}")
+    sources = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(each) for each in source]
+
+    streams, pairs = [np.array([formats.DOCUMENT_START])], []
+    seen: dict[int, Path] = {}
+    for path in (path for each in sources for path in _files(each)):
+        lines = read_lines(path, encoding)
+        chosen = format or ("conllu" if _is_conllu(path) else None)
+        chosen = chosen or ("columns" if columns else formats.detect_format(lines))
+        if (tags == "xpos" and chosen != "conllu") or (columns and chosen != "columns"):
+            raise InputError(f"{path}: read as {chosen}, but --tags is for conllu and --columns for columns")
+        try:
+            if chosen == "conllu":
+                items, found = formats.parse_conllu(lines, tags)
+            elif chosen == "columns":
+                items, found = formats.parse_columns(lines, columns)
+            else:
+                items, found = formats.parse_slash(lines)
+        except formats.LineError as error:
+            raise InputError(f"{path}, {error}") from None
+        if (content := hash((items.tobytes(), *found))) in seen and found:
+            raise InputError(
+                f"{path}: the same text as {seen[content]}; a tagger would be tested on it twice"
+            )
+        seen[content] = path
+        streams += [np.where(items >= 0, items + len(pairs), items), np.array([formats.DOCUMENT_START])]
+        pairs += found
+    items = np.concatenate(streams)
+    if items.max() < 0:
+        raise InputError(f"{', '.join(map(str, sources)) or 'no file given'}: no tagged words")
+    name = Path(sources[0].resolve().name.removesuffix(".gz")).stem
+    return _assemble(items[items != formats.SKIPPED], pairs, name)
+
+
+def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str) -> Corpus:
+    is_word = items >= 0
+    tokens = items[is_word]
+    used = np.bincount(tokens, minlength=len(pairs)) > 0
+    pairs = [pair if keep else pairs[tokens[0]] for pair, keep in zip(pairs, used, strict=True)]
+    words, forms = encode([unicodedata.normalize("NFC", word) for word, _ in pairs])
+    tags, tagset = encode([tag for _, tag in pairs])
+    opens = is_word & ~np.roll(is_word, 1)
+    offsets = np.append(np.flatnonzero(opens[is_word]), len(tokens))
+    documents = np.unique(np.cumsum(items == formats.DOCUMENT_START)[opens], return_inverse=True)[1]
+    return Corpus(forms, words[tokens], offsets, tagset, tags[tokens], documents, name)
+
+
+def read_tag_map(source: Source, encoding: str = "utf-8") -> dict[str, str]:
+    """Read lines of a fine tag and its coarse tag, with a tab or spaces between; commas in a .csv file."""
+    path = Path(source)
+    tag_map: dict[str, str] = {}
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if path.suffix.lower() == ".csv":
+            fields = next(csv.reader([line], skipinitialspace=True), [])
+        else:
+            fields = line.split("\t" if "\t" in line.strip() else None)
+        fields = [field.strip() for field in fields if field.strip()]
+        if not fields or (line.startswith("#") and len(fields) != 2):
+            continue
+        if len(fields) != 2:
+            raise InputError(f"{path}, line {number}: expected a fine and a coarse tag, found {line[:60]!r}")
+        fine, coarse = fields
+        if tag_map.setdefault(fine, coarse) != coarse:
+            raise InputError(f"{path}, line {number}: {fine!r} already maps to {tag_map[fine]!r}")
+    return tag_map

@@ -1,0 +1,152 @@
+"""Corpora and tag maps, as they are really saved."""
+
+import gzip
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from postacc_jax.errors import InputError
+from postacc_jax.taggers import read_corpus, read_tag_map, reading
+
+from .language import as_columns
+
+SENTENCES = [[("Café", "N"), ("#", "SYM"), ("1/2", "NUM"), ('"', "P")], [("NA", "N"), (",", ",")]]
+COLUMNS = as_columns(SENTENCES)
+SLASH = '\tCafé/N #/SYM 1/2/NUM "/P\n\n\nNA/N ,/,\n'
+
+
+def row(number, word, upos="_", xpos="_"):
+    return f"{number}\t{word}\t_\t{upos}\t{xpos}\t_\t_\t_\t_\t_\n"
+
+
+CONLLU = (
+    "# newdoc id = a\n# text = Can't 1 000\n"
+    + (row("1-2", "Can't") + row(1, "Ca", "AUX", "MD") + row(2, "n't", "PART", "RB"))
+    + (row("2.1", "pay", "VERB", "VB") + row(3, "1 000", "NUM", "CD") + "\n")
+    + (row(1, "_", "SYM", "NFP") + "\n# newdoc\n" + row(1, "#", "SYM", "NN"))
+)
+
+
+def save(folder, text, name="corpus.txt"):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        COLUMNS,
+        SLASH,
+        "\ufeff" + COLUMNS.replace("\n", "\r\n"),
+        SLASH.replace("\n", "\r"),
+        COLUMNS.replace("\n", " \t\n"),
+        COLUMNS.replace("\t", "   "),
+        COLUMNS.replace("\n\n", "\n\n\n\n").rstrip(),
+        COLUMNS.replace("é", "e\u0301"),
+        "word\ttag\n# a comment\n" + COLUMNS,
+    ],
+)
+def test_the_same_sentences_however_saved(tmp_path, text):
+    corpus = read_corpus(save(tmp_path, text))
+    assert corpus.tagged() == SENTENCES
+    assert corpus.digest() == read_corpus(save(tmp_path, COLUMNS)).digest()
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.tuples(*[st.text("aZ#/\"'=,ß字", min_size=1)] * 2), min_size=2), min_size=1))
+def test_columns_round_trip(tmp_path_factory, sentences):
+    path = save(tmp_path_factory.getbasetemp(), as_columns(sentences))
+    assert read_corpus(path, format="columns").tagged() == sentences
+
+
+def test_conllu_has_syntactic_words_and_documents(tmp_path):
+    corpus = read_corpus(save(tmp_path, CONLLU))
+    assert corpus.tagged() == [
+        [("Ca", "AUX"), ("n't", "PART"), ("1 000", "NUM")],
+        [("_", "SYM")],
+        [("#", "SYM")],
+    ]
+    assert corpus.documents.tolist() == [0, 0, 1]
+    assert read_corpus(save(tmp_path, CONLLU), tags="xpos").tagged()[0][0] == ("Ca", "MD")
+
+
+def test_chosen_columns_and_document_marks(tmp_path):
+    path = save(tmp_path, "-DOCSTART- -X- O\n\nEU NNP ORG\nacts VBZ O\n\n-DOCSTART- -X- O\n\nno DT O\n")
+    corpus = read_corpus(path, columns=(1, 3))
+    assert corpus.tagged() == [[("EU", "ORG"), ("acts", "O")], [("no", "O")]]
+    assert corpus.documents.tolist() == [0, 1]
+
+
+def test_a_folder_has_a_document_for_each_file(tmp_path):
+    (tmp_path / "more").mkdir()
+    save(tmp_path, gzip.compress(COLUMNS.encode()), "a.tsv.gz")
+    save(tmp_path, "b/X", "more/b")
+    save(tmp_path, "Not a corpus.", "README.md")
+    save(tmp_path, b"\0\1", ".DS_Store")
+    corpus = read_corpus(tmp_path)
+    assert corpus.tagged() == [*SENTENCES, [("b", "X")]]
+    assert corpus.documents.tolist() == [0, 0, 1]
+    save(tmp_path, CONLLU, "treebank.conllu")
+    assert len(read_corpus(tmp_path).words) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (COLUMNS + "stray\n", "line 9: expected 2 columns"),
+        ("a\tX\n\tY\n", "line 2: an empty word or tag"),
+        ("a\tX\tO\n", "line 1: 3 columns; name those"),
+        ("a\tX\r\r\n" * 20, "line 2: a blank line"),
+        (SLASH + "a/X b c/Y\n", "line 5: expected word/tag: 'b'"),
+        (CONLLU.replace("\tMD", ""), "line 4: CoNLL-U has 10 columns"),
+        (CONLLU.replace("AUX", "_"), "line 4: no UPOS tag"),
+        (CONLLU.replace("2.1", "two"), "line 6: .*not a valid ID"),
+        (CONLLU.replace("\n\n", "\n"), "line 8: expected word 4, found 1"),
+        (("a\tX\n" + COLUMNS).encode("cp1252"), "line 2: not utf-8 text"),
+        ("a\tX\n".encode("utf-16-le"), "line 1: a zero byte"),
+        ("\n\n", "no tagged words"),
+    ],
+)
+def test_malformed_input_is_named_by_file_and_line(tmp_path, text, message):
+    with pytest.raises(InputError, match=rf"corpus\.txt[,:] {message}"):
+        read_corpus(save(tmp_path, text))
+
+
+def test_unusable_files(tmp_path, monkeypatch):
+    path = save(tmp_path, COLUMNS)
+    with pytest.raises(InputError, match=r"absent\.tsv: No such file"):
+        read_corpus(tmp_path / "absent.tsv")
+    with pytest.raises(InputError, match=r"cut\.gz: .*ended before"):
+        read_corpus(save(tmp_path, gzip.compress(COLUMNS.encode())[:30], "cut.gz"))
+    with pytest.raises(InputError, match="the same text as"):
+        read_corpus([path, path])
+    with pytest.raises(InputError, match="--tags is for conllu"):
+        read_corpus(path, tags="xpos")
+    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 10)
+    with pytest.raises(InputError, match="over the limit"):
+        read_corpus(path)
+
+
+def test_another_encoding(tmp_path):
+    assert read_corpus(save(tmp_path, COLUMNS.encode("cp1252")), encoding="cp1252").tagged() == SENTENCES
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("map.txt", "# from the manual\nNN  N\n,\t.\n#\t.\n"),
+        ("map.csv", '\ufeffNN,N\r\n",",.\r\n#,.\r\n\r\n'),
+    ],
+)
+def test_tag_maps(tmp_path, name, text):
+    assert read_tag_map(save(tmp_path, text, name)) == {"NN": "N", ",": ".", "#": "."}
+
+
+def test_bad_tag_maps(tmp_path):
+    with pytest.raises(InputError, match="line 2: 'A' already maps to 'X'"):
+        read_tag_map(save(tmp_path, "A X\nA Y\n"))
+    with pytest.raises(InputError, match="line 1: expected a fine and a coarse tag"):
+        read_tag_map(save(tmp_path, "A\n"))
+    with pytest.raises(InputError, match="lacks 4 of the tags of corpus: ','"):
+        read_corpus(save(tmp_path, COLUMNS)).map_tags({"N": "NOUN"})
