@@ -28,7 +28,8 @@ class Trellis(NamedTuple):
     """Edges in rows of at most `ROW`. A row leaves only gates, and nodes that earlier rows completed.
 
     Every path passes through every gate, so the stretches between gates are independent, and
-    advance together. All arrays are padded with zeros to one size, at least `ROW` beyond the last edge.
+    advance together. Edges are sorted by target, and their targets leave no gaps. All arrays are
+    padded with zeros to one size, at least `ROW` beyond the last edge or node.
     """
 
     source: Int[Array, " size"]
@@ -110,21 +111,18 @@ def viterbi(trellis: Trellis) -> Flow:
 
 @jax.jit
 def forward_backward(trellis: Trellis) -> Flow:
-    """The posterior of each node and edge. Sums are kept as top + log(rest), so no length underflows."""
-    size = len(trellis.source)
-
-    def relax(sums: tuple[Nodes, Nodes], source: Edges, target: Edges, log_weight: Weights) -> tuple:
-        top, rest = sums
-        arriving = _leaving(trellis, source, _read(top, source) + jnp.log(_read(rest, source))) + log_weight
-        old_top, old_rest = _read(top, target), _read(rest, target)
-        top = top.at[target].max(arriving, mode="drop")
-        new_top = _read(top, target)
-        rest = rest.at[target].set(old_rest * jnp.exp(old_top - new_top), mode="drop")
-        return top, rest.at[target].add(jnp.exp(arriving - new_top), mode="drop")
-
+    """The posterior of each node and edge. Sums are taken in logarithms, so no length underflows."""
     lowest = jnp.finfo(trellis.log_weight.dtype).min
-    top, rest = _sweep(trellis, trellis.log_weight, relax, (jnp.full(size, lowest), jnp.zeros(size)))
-    score = top + jnp.log(rest)
+
+    # One write that depends on every read lets XLA update the scores in place.
+    def relax(score: Nodes, source: Edges, target: Edges, log_weight: Weights) -> Nodes:
+        arriving = _leaving(trellis, source, _read(score, source)) + log_weight
+        local = target - target[0]
+        top = _read(jnp.full(ROW, lowest).at[local].max(arriving, mode="drop"), local)
+        rest = _read(jnp.zeros(ROW).at[local].add(jnp.exp(arriving - top), mode="drop"), local)
+        return score.at[target].set(jnp.logaddexp(_read(score, target), top + jnp.log(rest)), mode="drop")
+
+    score = _sweep(trellis, trellis.log_weight, relax, jnp.full(len(trellis.source), -jnp.inf))
     arriving = _arriving(trellis, score)
     share = jnp.where(arriving > -jnp.inf, jnp.exp(arriving - _read(score, trellis.target)), 0.0)
     return _flow(trellis, score, share)

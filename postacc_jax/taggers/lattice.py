@@ -103,12 +103,12 @@ def _lay_out(
     nodes = width * np.roll(width, 1)
     nodes[0] = 0  # this position only lends its tag to the first gate
     depth = index - np.roll(np.maximum.accumulate(np.where(nodes == 1, index, 0)), 1)
-    depth[:2] = 0
     fan = np.roll(width, 2)  # the edges that enter each node of a position
     fan[:2] = 0
     if skip_certain:
         fan[(nodes == 1) & (fan == 1)] = 0
         nodes[2:-1][(fan[2:-1] == 0) & (fan[3:] == 0)] = 0
+    depth[fan == 0] = 0
     order = np.flatnonzero(nodes)
     order = order[np.argsort(depth[order].astype(np.min_scalar_type(depth.max())), kind="stable")]
     node_offsets = offsets_of(nodes[order])
