@@ -1,6 +1,6 @@
 """The rows of a curve, one level at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -17,18 +17,19 @@ TAGSETS = ("fine", "fine_as_coarse", "coarse")
 
 
 def measure_levels(
-    corpus: Corpus,
+    corpora: list[Corpus],
     tagger: Any,
-    tag_map: Mapping[str, str] | None,
     folds: list[Fold],
     sizes: Int[np.ndarray, " level"],
     sentences: Int[np.ndarray, "level fold"],
     journal: Journal,
     tick: Callable[[], object],
 ) -> Iterator[list[dict[str, Any]]]:
-    """For each level, a row for each curve: one, or the three of `TAGSETS`. `tick` follows each fold."""
-    coarse = None if tag_map is None else corpus.map_tags(tag_map)
-    corpora = [corpus] if coarse is None else [corpus, coarse]
+    """For each level, a row for each curve. `tick` is called after each fold.
+
+    `corpora` is one corpus, or a fine and a coarse tagging of one text, which give the curves of `TAGSETS`.
+    """
+    coarse = corpora[1] if len(corpora) > 1 else None
     makers = [learners(tagger, each) for each in corpora]
 
     @cache
@@ -38,7 +39,7 @@ def measure_levels(
     def run(tagset: int, fold: int, count: int) -> list[Score]:
         return journal.get((tagset, fold, count), lambda: scorer(tagset, fold)(count))
 
-    names = {"corpus": corpus.name, "tagger": name_of(tagger)}
+    names = {"corpus": corpora[0].name, "tagger": name_of(tagger)}
     curves = [names] if coarse is None else [names | {"tagset": tagset} for tagset in TAGSETS]
     for size, counts in zip(sizes.tolist(), sentences.tolist(), strict=True):
         by_fold = []

@@ -1,0 +1,102 @@
+"""Measuring a curve: the plan, the early stop, and the files."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from tqdm import tqdm
+
+from postacc_jax.errors import InputError
+from postacc_jax.measure.journal import Journal
+from postacc_jax.measure.learners import describe, find_tagger
+from postacc_jax.measure.levels import measure_levels
+from postacc_jax.measure.result import Measurement
+from postacc_jax.measure.splits import make_folds, plan_levels
+from postacc_jax.taggers import Corpus, read_corpus, read_tag_map
+from postacc_jax.taggers.corpus import Sentence
+from postacc_jax.taggers.reading import Source
+from postacc_jax.traces.stopping import Limit
+
+
+def _load(corpus: Any) -> Corpus:
+    if isinstance(corpus, Corpus):
+        return corpus
+    items = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
+    return read_corpus(items) if items and isinstance(items[0], str | os.PathLike) else Corpus.from_sentences(items)
+
+
+def _check_output(out: Path, force: bool) -> None:
+    if out.is_dir():
+        raise InputError(f"{out} is a folder; name a file")
+    if out.exists() and not force:
+        raise InputError(f"{out} exists; replace it with --force")
+    if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
+        raise InputError(f"{out}: cannot write to the folder {out.parent}")
+
+
+def measure_curve(
+    corpus: Source | Iterable[Source] | Corpus | Iterable[Sentence],
+    tagger: Any = "thede-harper",
+    *,
+    kernel: int = 5000,
+    step: int = 5000,
+    max_size: int | None = None,
+    folds: int = 10,
+    first_folds: int | None = None,
+    split: str = "auto",
+    seed: int = 0,
+    tag_map: Source | Mapping[str, str] | None = None,
+    threshold: float | None = None,
+    min_gain: float | None = None,
+    out: Source | None = None,
+    force: bool = False,
+    progress: bool = False,
+) -> Measurement:
+    """Trains and tests a tagger on nested training sets, in each fold.
+
+    Args:
+        corpus: files or folders, a `Corpus`, or lists of (word, tag).
+        tagger: "thede-harper", "merialdo" or "crfsuite"; or an untrained object with `train(sentences)` and
+            `tag(words)`, or a class or function that makes one.
+        kernel, step, max_size: the first size, the distance between sizes and the last, in words.
+        first_folds: measure only this many of the folds.
+        split: "documents", "blocks" or "sentences". "auto" takes documents if they fill the folds evenly.
+        tag_map: from the corpus's tags to coarser ones. It adds the curves "coarse" and "fine_as_coarse".
+        threshold, min_gain: with either, measuring ends once every curve has reached its CLevel.
+        out: a CSV file. Finished runs are kept beside it until the end, and the same call resumes from them.
+    """
+    limit = Limit.checked(threshold, min_gain)
+    tagger = find_tagger(tagger)
+    path = None if out is None else Path(out)
+    if path is not None:
+        _check_output(path, force)
+    corpus = _load(corpus)
+    if tag_map is not None and not isinstance(tag_map, Mapping):
+        tag_map = read_tag_map(tag_map)
+    chosen, split = make_folds(corpus, folds, split, seed)
+    if first_folds is not None and not 1 <= first_folds <= folds:
+        raise InputError(f"can measure 1 to {folds} of the {folds} folds, not {first_folds}")
+    chosen = chosen[:first_folds]
+    sizes, sentences = plan_levels(chosen, kernel, step, max_size)
+
+    corpora = [corpus] if tag_map is None else [corpus, corpus.map_tags(tag_map)]
+    settings = [describe(tagger), int(folds), split, int(seed), *(each.digest() for each in corpora)]
+    journal = Journal(path and path.with_name(path.name + ".partial"), settings, force)
+    rows: list[dict[str, Any]] = []
+
+    def so_far() -> Measurement:
+        return Measurement(pd.DataFrame(rows), limit, len(corpus.words), sizes, split, len(chosen), journal.resumed)
+
+    with tqdm(total=sentences.size, unit="run", leave=False, disable=None if progress else True) as bar:
+        for level in measure_levels(corpora, tagger, chosen, sizes, sentences, journal, bar.update):
+            rows += level
+            bar.set_description(f"{level[0]['accuracy']:.2f}% at {level[0]['size']:,} words", refresh=False)
+            if (threshold is not None or min_gain is not None) and so_far().stopped:
+                break
+    result = so_far()
+    if path is not None:
+        write_table(result.to_frame(), path)
+        journal.discard()
+    return result
