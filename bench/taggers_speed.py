@@ -82,7 +82,10 @@ def main() -> int:
         print(f"cold {whole:.1f} s ({whole_peer / whole:.0f}x), {peak:.0f} MB", flush=True)
         if name in TARGETS:
             met = whole_peer / whole >= TARGETS[name] and peak < MEMORY_MB
-            print(f"{name}: {TARGETS[name]}x on a whole curve in under {MEMORY_MB} MB:", "met" if met else "MISSED")
+            print(
+                f"{name}: {TARGETS[name]}x on a whole curve in under {MEMORY_MB} MB:",
+                "met" if met else "MISSED",
+            )
             missed |= not met
     return int(missed)
 

@@ -63,7 +63,9 @@ def tables(corpus: str, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]
     first = pd.DataFrame({"corpus": corpus, "tagger": taggers, "clevel": stop.size})
     for level in (level for level in CONTROL if level <= sizes[-1]):
         at = np.searchsorted(sizes, level)
-        first[f"{level // 1000}k"] = [f"{a:.2f} / {e:.2f}" for a, e in zip(observed[:, at], beyond[:, at], strict=True)]
+        first[f"{level // 1000}k"] = [
+            f"{a:.2f} / {e:.2f}" for a, e in zip(observed[:, at], beyond[:, at], strict=True)
+        ]
     second = []
     for low, high in WINDOWS[corpus]:
         window = slice(np.searchsorted(sizes, low), np.searchsorted(sizes, high) + 1)
@@ -85,7 +87,9 @@ def main() -> None:
     parts = [tables(str(name), rows) for name, rows in measure(args.corpora, args.curves).groupby("corpus")]
     titles = "Table 1: accuracy / its estimate from the CLevel", "Table 2: curves that cross in the window"
     for title, frames in zip(titles, zip(*parts, strict=True), strict=True):
-        print(title, pd.concat(frames).to_string(index=False, na_rep="", float_format="{:.2f}".format), sep="\n")
+        print(
+            title, pd.concat(frames).to_string(index=False, na_rep="", float_format="{:.2f}".format), sep="\n"
+        )
 
 
 if __name__ == "__main__":

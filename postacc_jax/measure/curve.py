@@ -23,8 +23,12 @@ from postacc_jax.traces.stopping import Limit
 def _load(corpus: Any) -> Corpus:
     if isinstance(corpus, Corpus):
         return corpus
-    items = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
-    return read_corpus(items) if items and isinstance(items[0], str | os.PathLike) else Corpus.from_sentences(items)
+    items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
+    return (
+        read_corpus(items)
+        if items and isinstance(items[0], str | os.PathLike)
+        else Corpus.from_sentences(items)
+    )
 
 
 def _check_output(out: Path, force: bool) -> None:
@@ -87,7 +91,9 @@ def measure_curve(
     rows: list[dict[str, Any]] = []
 
     def so_far() -> Measurement:
-        return Measurement(pd.DataFrame(rows), limit, len(corpus.words), sizes, split, len(chosen), journal.resumed)
+        return Measurement(
+            pd.DataFrame(rows), limit, len(corpus.words), sizes, split, len(chosen), journal.resumed
+        )
 
     with tqdm(total=sentences.size, unit="run", leave=False, disable=None if progress else True) as bar:
         for level in measure_levels(corpora, tagger, chosen, sizes, sentences, journal, bar.update):
@@ -97,6 +103,6 @@ def measure_curve(
                 break
     result = so_far()
     if path is not None:
-        write_table(result.to_frame(), path)
+        result.to_frame().to_csv(path, index=False)
         journal.discard()
     return result

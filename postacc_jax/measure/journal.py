@@ -14,7 +14,7 @@ Key = tuple[int, int, int]  # tag set, fold, training sentences
 class Journal:
     """A line of JSON with the settings, then one for each run. Without a path nothing is kept."""
 
-    def __init__(self, path: Path | None, settings: list[str | int], force: bool) -> None:
+    def __init__(self, path: Path | None, settings: list[object], force: bool) -> None:
         self.path, self.resumed = path, 0
         self._runs: dict[Key, list[Score]] = {}
         self._header = json.dumps(settings).encode() + b"\n"

@@ -31,7 +31,9 @@ class Measurement:
     def curves(self) -> Curves:
         names = self.rows[[name for name in _NAMES if name in self.rows]].drop_duplicates()
         accuracy = self.rows["accuracy"].to_numpy().reshape(-1, len(names)).T
-        return Curves(self.planned[: accuracy.shape[1]], accuracy, "percent", keys=pd.MultiIndex.from_frame(names))
+        return Curves(
+            self.planned[: accuracy.shape[1]], accuracy, "percent", keys=pd.MultiIndex.from_frame(names)
+        )
 
     @cached_property
     def stop(self) -> Stop:
@@ -52,7 +54,7 @@ class Measurement:
         return float(100 * self.planned[self.levels :].sum() / self.planned.sum())
 
     def outlook(self, at: ArrayLike | None = None) -> pd.DataFrame:
-        """The forecast for the full corpus and at the sizes `at`, by default twice and four times the corpus."""
+        """The forecast for the full corpus and at the sizes `at`, by default 2 and 4 times that."""
         more = self.corpus_size * np.array([2, 4]) if at is None else np.ravel(at)
         sizes = np.unique(np.append(more, self.corpus_size))
         value = fit_traces(self.curves).predict(sizes)[:, -1]
@@ -68,6 +70,6 @@ class Measurement:
     def __repr__(self) -> str:
         last = self.rows.iloc[-len(self.curves)]
         return (
-            f"<Measurement: {last['tagger']} on {last['corpus']}, {self.levels} of {len(self.planned)} levels, "
-            f"{last['accuracy']:.2f}% at {last['size']:,} words>"
+            f"<Measurement: {last['tagger']} on {last['corpus']}, "
+            f"{self.levels} of {len(self.planned)} levels, {last['accuracy']:.2f}% at {last['size']:,} words>"
         )

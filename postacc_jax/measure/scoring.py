@@ -58,7 +58,7 @@ class Scorer:
         scores = [self._count(tags == self._test.tags, sentences, capped)]
         if self._coarse_of is not None:
             scores.append(
-                self._count(self._coarse_of[tags] == self._coarse_of[self._test.tags], sentences, None)
+                self._count(self._coarse_of[tags] == self._coarse_of[self._test.tags], sentences, capped)
             )
         return scores
 
@@ -77,6 +77,6 @@ def average(scores: list[Score]) -> dict[str, float]:
         "known_accuracy": percent(right - unknown_right, words - unknown),
         "unknown_accuracy": percent(unknown_right, unknown),
         "unknown_share": percent(unknown, words),
-        "capped_share": percent(capped, words),
+        "cap_error": percent(capped, words),
     }
     return {name: round(float(value), DECIMALS) for name, value in columns.items()}

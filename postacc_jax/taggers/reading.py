@@ -84,7 +84,8 @@ def read_corpus(
         raise InputError(f"columns must be two different numbers from 1, not {columns}")
     sources = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(each) for each in source]
 
-    streams, pairs = [np.array([formats.DOCUMENT_START])], []
+    streams = [np.array([formats.DOCUMENT_START])]
+    pairs: list[tuple[str, str]] = []
     seen: dict[int, Path] = {}
     for path in (path for each in sources for path in _files(each)):
         lines = read_lines(path, encoding)

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from postacc_jax.errors import InputError
@@ -12,7 +12,7 @@ from postacc_jax.taggers.corpus import Text, offsets_of
 from postacc_jax.taggers.lattice import Lexicon, Model, Transitions, decode, expected_counts
 
 FORMS = 6
-quick = settings(max_examples=40, deadline=None, derandomize=True)
+
 texts = st.lists(st.lists(st.integers(0, FORMS - 1), max_size=5), min_size=1, max_size=4).filter(any)
 
 
@@ -45,7 +45,6 @@ def paths(model, sentence):
         yield entries, states[2:-1], cells, np.prod([table[cell] for cell in cells]) * np.prod(emitted)
 
 
-@quick
 @given(st.integers(0, 999), texts, st.booleans())
 def test_decoders_match_enumeration(seed, sentences, second_order):
     model = random_model(seed, second_order=second_order)
@@ -61,7 +60,6 @@ def test_decoders_match_enumeration(seed, sentences, second_order):
     assert decode(model, as_text(sentences), "posterior").tolist() == likeliest
 
 
-@quick
 @given(st.integers(0, 999), texts)
 def test_forward_backward_matches_enumeration(seed, sentences):
     model = random_model(seed)

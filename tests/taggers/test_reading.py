@@ -3,7 +3,7 @@
 import gzip
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from postacc_jax.errors import InputError
@@ -53,7 +53,6 @@ def test_the_same_sentences_however_saved(tmp_path, text):
     assert corpus.digest() == read_corpus(save(tmp_path, COLUMNS)).digest()
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.lists(st.lists(st.tuples(*[st.text("aZ#/\"'=,ß字", min_size=1)] * 2), min_size=2), min_size=1))
 def test_columns_round_trip(tmp_path_factory, sentences):
     path = save(tmp_path_factory.getbasetemp(), as_columns(sentences))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from postacc_jax.errors import InputError
@@ -20,7 +20,6 @@ for word, tag in (pair for sentence in TEXT + HELD_OUT for pair in sentence):
     DICTIONARY[word].add(tag)
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.integers(1, 40), st.booleans())
 def test_the_likelihood_never_falls(seed, tagged, with_dictionary):
     run = baum_welch(

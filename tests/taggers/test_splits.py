@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from postacc_jax.errors import InputError
 from postacc_jax.measure.splits import make_folds, plan_levels
 from postacc_jax.taggers import Corpus
 
-quick = settings(max_examples=60, deadline=None, derandomize=True)
 lengths = st.lists(st.integers(1, 60), min_size=5, max_size=40)
 
 
@@ -20,7 +19,6 @@ def corpus_of(lengths, documents=None):
     return corpus if documents is None else replace(corpus, documents=np.array(documents))
 
 
-@quick
 @given(lengths, st.integers(2, 5), st.sampled_from(["auto", "blocks", "sentences"]), st.integers(0, 9))
 def test_each_sentence_is_tested_once_and_never_trained_on_there(lengths, count, split, seed):
     folds, used = make_folds(corpus_of(lengths), count, split, seed)
@@ -50,7 +48,6 @@ def test_the_seed_decides_the_order():
     assert first == again != other != sorted(other)
 
 
-@quick
 @given(st.lists(st.integers(1, 9), min_size=30, max_size=60), st.integers(1, 10), st.integers(1, 25))
 def test_a_level_ends_at_the_first_sentence_end_at_or_beyond_its_word(lengths, kernel, step):
     fold = make_folds(corpus_of(lengths), 5)[0][0]
