@@ -18,6 +18,7 @@ SENTENCE_END, DOCUMENT_START, SKIPPED = -1, -2, -3
 
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b|-DOCSTART-(\s|$)")
 _CONLLU_START = re.compile(r"#\s*(sent_id|global\.columns)\s*=|\d+([-.]\d+)?(\t[^\t]*){9}")
+_QUOTED = re.compile(r'"([^"]|"")+"|[^"]*')
 _HEADER = re.compile(r"(word|token|form)s?\t(tag|pos|upos|xpos|label|pos_tag)s?", re.IGNORECASE)
 
 
@@ -65,6 +66,17 @@ def _parse_distinct(
     return Tokens(np.array(items, dtype=np.int64)[codes], pairs)
 
 
+def unquoted(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Undo a spreadsheet's quoting. One quotation mark that no spreadsheet would write shows there is none."""
+    if not all(_QUOTED.fullmatch(field) for pair in pairs for field in pair if '"' in field):
+        return pairs
+
+    def plain(field: str) -> str:
+        return field[1:-1].replace('""', '"') if field.startswith('"') else field
+
+    return [(plain(first), plain(second)) for first, second in pairs]
+
+
 def parse_columns(lines: list[str], columns: Sequence[int] | None) -> Tokens:
     """A word on each line, with tabs between the columns, or spaces in a file without tabs."""
     sample = _sample(lines)
@@ -75,7 +87,7 @@ def parse_columns(lines: list[str], columns: Sequence[int] | None) -> Tokens:
 
     def parse(line: str) -> tuple[str, str] | int:
         fields = [field.strip() for field in line.rstrip().split(separator)]
-        if not any(fields):
+        if all(field in ("", '""') for field in fields):
             return SENTENCE_END
         if _NEW_DOCUMENT.match(line):
             return DOCUMENT_START
@@ -93,6 +105,11 @@ def parse_columns(lines: list[str], columns: Sequence[int] | None) -> Tokens:
         return fields[word_at], fields[tag_at]
 
     items, pairs = _parse_distinct(lines, parse, int)
+    pairs = unquoted(pairs)
+    if len({tag for _, tag in pairs}) > max(50, 2 * len({word for word, _ in pairs})):
+        raise LineError(
+            int(np.argmax(items >= 0)), "more tags than words; name their columns, as in --columns 2,1"
+        )
     if pairs and _HEADER.fullmatch("\t".join(pairs[0])):
         items[items == 0] = SKIPPED
     if np.count_nonzero(items >= 0) > 10 and not np.any((items[1:] >= 0) & (items[:-1] >= 0)):

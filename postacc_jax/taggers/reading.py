@@ -133,8 +133,10 @@ def read_tag_map(source: Source, encoding: str = "utf-8") -> dict[str, str]:
     """Read lines of a fine tag and its coarse tag, with a tab or spaces between; commas in a .csv file."""
     path = Path(source)
     tag_map: dict[str, str] = {}
+    commas = path.suffix.lower() == ".csv"
+    numbers, pairs = [], []
     for number, line in enumerate(read_lines(path, encoding), 1):
-        if path.suffix.lower() == ".csv":
+        if commas:
             fields = next(csv.reader([line], skipinitialspace=True), [])
         else:
             fields = line.split("\t" if "\t" in line.strip() else None)
@@ -142,8 +144,13 @@ def read_tag_map(source: Source, encoding: str = "utf-8") -> dict[str, str]:
         if not fields or (line.startswith("#") and len(fields) != 2):
             continue
         if len(fields) != 2:
-            raise InputError(f"{path}, line {number}: expected a fine and a coarse tag, found {line[:60]!r}")
-        fine, coarse = fields
+            between = "a comma" if commas else "a tab or spaces"
+            raise InputError(
+                f"{path}, line {number}: expected two tags with {between} between: {line[:60]!r}"
+            )
+        numbers.append(number)
+        pairs.append((fields[0], fields[1]))
+    for number, (fine, coarse) in zip(numbers, pairs if commas else formats.unquoted(pairs), strict=True):
         if tag_map.setdefault(fine, coarse) != coarse:
             raise InputError(f"{path}, line {number}: {fine!r} already maps to {tag_map[fine]!r}")
     return tag_map

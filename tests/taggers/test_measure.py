@@ -94,7 +94,9 @@ def test_the_words_that_a_cap_loses_are_reported(kind):
 
 @pytest.mark.parametrize(("tag_map", "step"), [(None, 600), (TAG_MAP, 600), (TAG_MAP, 40)])
 def test_the_file_is_read_with_no_options(tmp_path, tag_map, step):
-    result = measure_curve(CORPUS, ThedeHarper(candidates=3), tag_map=tag_map, out=tmp_path / "c.csv", **SCHEME | {"step": step})
+    result = measure_curve(
+        CORPUS, ThedeHarper(candidates=3), tag_map=tag_map, out=tmp_path / "c.csv", **SCHEME | {"step": step}
+    )
     curves = pa.read_curves(tmp_path / "c.csv")
     assert curves.kind == "percent"
     assert sorted(curves.scores.tolist()) == sorted(result.curves.scores.tolist())

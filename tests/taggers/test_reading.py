@@ -44,6 +44,7 @@ def save(folder, text, name="corpus.txt"):
         COLUMNS.replace("\t", "   "),
         COLUMNS.replace("\n\n", "\n\n\n\n").rstrip(),
         COLUMNS.replace("é", "e\u0301"),
+        COLUMNS.replace('"', '""""').replace(",", '","').replace("\n\n", '\n""\t""\n'),
         "word\ttag\n# a comment\n" + COLUMNS,
     ],
 )
@@ -55,6 +56,7 @@ def test_the_same_sentences_however_saved(tmp_path, text):
 
 @given(st.lists(st.lists(st.tuples(*[st.text("aZ#/\"'=,ß字", min_size=1)] * 2), min_size=2), min_size=1))
 def test_columns_round_trip(tmp_path_factory, sentences):
+    sentences = [*sentences, [('"', "P")]]
     path = save(tmp_path_factory.getbasetemp(), as_columns(sentences))
     assert read_corpus(path, format="columns").tagged() == sentences
 
@@ -95,6 +97,7 @@ def test_a_folder_has_a_document_for_each_file(tmp_path):
     [
         (COLUMNS + "stray\n", "line 9: expected 2 columns"),
         ("a\tX\n\tY\n", "line 2: an empty word or tag"),
+        ("".join(f"X\tw{i}\n" for i in range(60)), "line 1: more tags than words"),
         ("a\tX\tO\n", "line 1: 3 columns; name those"),
         ("a\tX\r\r\n" * 20, "line 2: a blank line"),
         (SLASH + "a/X b c/Y\n", "line 5: expected word/tag: 'b'"),
@@ -145,7 +148,7 @@ def test_tag_maps(tmp_path, name, text):
 def test_bad_tag_maps(tmp_path):
     with pytest.raises(InputError, match="line 2: 'A' already maps to 'X'"):
         read_tag_map(save(tmp_path, "A X\nA Y\n"))
-    with pytest.raises(InputError, match="line 1: expected a fine and a coarse tag"):
+    with pytest.raises(InputError, match="line 1: expected two tags with a tab or spaces"):
         read_tag_map(save(tmp_path, "A\n"))
     with pytest.raises(InputError, match="lacks 4 of the tags of corpus: ','"):
         read_corpus(save(tmp_path, COLUMNS)).map_tags({"N": "NOUN"})
