@@ -20,15 +20,16 @@ from postacc_jax.taggers import Corpus, Merialdo, ThedeHarper, read_corpus
 
 NAMES = ("brown", "brown_univ", "pl196x", "ud_ewt")
 SMALL, ALLOWANCE = 50_000, 0.2
-CAPS = {f"{count} candidates": ThedeHarper(candidates=count) for count in (4, 8, 32)}
+CAPS = {f"thede-harper, {count} candidates": ThedeHarper(candidates=count) for count in (2, 4, 16)}
 TAGGERS = {
     "NLTK TnT": TnT,
     "thede-harper": ThedeHarper(),
     "thede-harper, posterior": ThedeHarper("posterior"),
+    **CAPS,
+    "thede-harper, 64 candidates, no floor": ThedeHarper(candidates=64, floor=0),
     "merialdo": Merialdo(),
     "merialdo, posterior": Merialdo("posterior"),
-    **CAPS,
-    "64 candidates, no floor": ThedeHarper(candidates=64, floor=0),
+    "merialdo, 32 candidates, no floor": Merialdo(candidates=32, floor=0),
 }
 
 

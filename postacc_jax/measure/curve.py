@@ -14,6 +14,7 @@ from postacc_jax.measure.learners import describe, find_tagger
 from postacc_jax.measure.levels import measure_levels
 from postacc_jax.measure.result import Measurement
 from postacc_jax.measure.splits import make_folds, plan_levels
+from postacc_jax.store.writer import alone, beside, check_output, inert, writing
 from postacc_jax.taggers import Corpus, read_corpus, read_tag_map
 from postacc_jax.taggers.corpus import Sentence
 from postacc_jax.taggers.reading import Source
@@ -31,13 +32,14 @@ def _load(corpus: Any) -> Corpus:
     )
 
 
-def _check_output(out: Path, force: bool) -> None:
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; name a file")
-    if out.exists() and not force:
-        raise InputError(f"{out} exists; replace it with --force")
-    if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
-        raise InputError(f"{out}: cannot write to the folder {out.parent}")
+def _write(table: pd.DataFrame, path: Path) -> None:
+    """The file appears whole or not at all."""
+    new = beside(path, ".new.partial")
+    with writing(path), new.open("w", encoding="utf-8", newline="") as file:
+        table.assign(corpus=inert(table["corpus"]), tagger=inert(table["tagger"])).to_csv(file, index=False)
+        file.flush()
+        os.fsync(file.fileno())
+    new.replace(path)
 
 
 def measure_curve(
@@ -63,7 +65,7 @@ def measure_curve(
     Args:
         corpus: files or folders, a `Corpus`, or lists of (word, tag).
         tagger: "thede-harper", "merialdo" or "crfsuite"; or an untrained object with `train(sentences)` and
-            `tag(words)`, or a class or function that makes one.
+            `tag(words)`, or a class or function that makes one, also as "module:name".
         kernel, step, max_size: the first size, the distance between sizes and the last, in words.
         first_folds: measure only this many of the folds.
         split: "documents", "blocks" or "sentences". "auto" takes documents if they fill the folds evenly.
@@ -73,36 +75,45 @@ def measure_curve(
     """
     limit = Limit.checked(threshold, min_gain)
     tagger = find_tagger(tagger)
-    path = None if out is None else Path(out)
-    if path is not None:
-        _check_output(path, force)
     corpus = _load(corpus)
+    inputs = list(corpus.files)
     if tag_map is not None and not isinstance(tag_map, Mapping):
+        inputs.append(Path(tag_map))
         tag_map = read_tag_map(tag_map)
+    corpora = [corpus] if tag_map is None else [corpus, corpus.map_tags(tag_map)]
     chosen, split = make_folds(corpus, folds, split, seed)
     if first_folds is not None and not 1 <= first_folds <= folds:
         raise InputError(f"can measure 1 to {folds} of the {folds} folds, not {first_folds}")
     chosen = chosen[:first_folds]
     sizes, sentences = plan_levels(chosen, kernel, step, max_size)
 
-    corpora = [corpus] if tag_map is None else [corpus, corpus.map_tags(tag_map)]
-    settings = [describe(tagger), int(folds), split, int(seed), *(each.digest() for each in corpora)]
-    journal = Journal(path and path.with_name(path.name + ".partial"), settings, force)
-    rows: list[dict[str, Any]] = []
+    def measure(journal: Journal) -> Measurement:
+        rows: list[dict[str, Any]] = []
 
-    def so_far() -> Measurement:
-        return Measurement(
-            pd.DataFrame(rows), limit, len(corpus.words), sizes, split, len(chosen), journal.resumed
-        )
+        def so_far() -> Measurement:
+            table = pd.DataFrame(rows)
+            return Measurement(table, limit, len(corpus.words), sizes, split, len(chosen), journal.resumed)
 
-    with tqdm(total=sentences.size, unit="run", leave=False, disable=None if progress else True) as bar:
-        for level in measure_levels(corpora, tagger, chosen, sizes, sentences, journal, bar.update):
-            rows += level
-            bar.set_description(f"{level[0]['accuracy']:.2f}% at {level[0]['size']:,} words", refresh=False)
-            if (threshold is not None or min_gain is not None) and so_far().stopped:
-                break
-    result = so_far()
-    if path is not None:
-        result.to_frame().to_csv(path, index=False)
+        with tqdm(total=sentences.size, unit="run", leave=False, disable=None if progress else True) as bar:
+            for level in measure_levels(corpora, tagger, chosen, sizes, sentences, journal, bar.update):
+                rows += level
+                bar.set_description(
+                    f"{level[0]['accuracy']:.2f}% at {level[0]['size']:,} words", refresh=False
+                )
+                if (threshold is not None or min_gain is not None) and so_far().stopped:
+                    break
+        return so_far()
+
+    if out is None:
+        return measure(Journal(None, [], force))
+    path = Path(out).expanduser()
+    if path.resolve() in [each.resolve() for each in inputs]:
+        raise InputError(f"{path} is an input, and cannot be the output too")
+    check_output(path, force)
+    with alone(path):
+        settings = [describe(tagger), int(folds), split, int(seed), *(each.digest() for each in corpora)]
+        journal = Journal(beside(path, ".partial"), settings, force)
+        result = measure(journal)
+        _write(result.to_frame(), path)
         journal.discard()
     return result

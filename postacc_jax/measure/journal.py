@@ -7,6 +7,7 @@ from pathlib import Path
 
 from postacc_jax.errors import InputError
 from postacc_jax.measure.scoring import Score
+from postacc_jax.store.writer import writing
 
 Key = tuple[int, int, int]  # tag set, fold, training sentences
 
@@ -43,7 +44,7 @@ class Journal:
             return self._runs[key]
         scores = run()
         if self.path is not None:
-            with self.path.open("ab") as file:
+            with writing(self.path), self.path.open("ab") as file:
                 file.truncate(self._length)
                 line = json.dumps([key, scores]).encode() + b"\n"
                 self._length += file.write(line if self._length else self._header + line)

@@ -1,6 +1,7 @@
 """One fold's tagger at one level after another: built in and growing, or the user's and retrained."""
 
 import copy
+import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,11 +31,19 @@ Learner = Callable[[int], Prediction]  # from a number of training sentences, wh
 
 
 def find_tagger(tagger: Any) -> Any:
-    if not isinstance(tagger, str):
-        return tagger
-    if tagger not in TAGGERS:
-        raise InputError(f"unknown tagger {tagger!r}; choose from {', '.join(TAGGERS)}")
-    return TAGGERS[tagger]()
+    """A tagger, given itself, its built-in name or `module:name`."""
+    if isinstance(tagger, str) and ":" in tagger:
+        try:
+            tagger = pkgutil.resolve_name(tagger)
+        except Exception as error:  # the user's module may raise anything
+            raise InputError(f"cannot load the tagger {tagger}: {type(error).__name__}: {error}") from error
+    elif isinstance(tagger, str):
+        if tagger not in TAGGERS:
+            raise InputError(
+                f"unknown tagger {tagger!r}: choose from {', '.join(TAGGERS)}, or give module:name"
+            )
+        tagger = TAGGERS[tagger]
+    return tagger() if any(tagger is kind for kind in TAGGERS.values()) else tagger
 
 
 def name_of(tagger: Any) -> str:

@@ -1,9 +1,10 @@
 """Sentences as integers: each distinct word and tag is a string only once."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -80,6 +81,7 @@ class Corpus(Text):
     tags: Int[np.ndarray, " word"]
     documents: Int[np.ndarray, " sentence"]
     name: str = "corpus"
+    files: tuple[Path, ...] = ()  # that it was read from
 
     @classmethod
     def from_sentences(cls, sentences: Iterable[Sentence], name: str = "corpus") -> "Corpus":
@@ -93,11 +95,19 @@ class Corpus(Text):
         tags, tagset = encode([tag for sentence in kept for _, tag in sentence])
         return cls(text.forms, text.words, text.offsets, tagset, tags, np.zeros(len(kept), np.int32), name)
 
-    def __repr__(self) -> str:
-        return (
-            f"Corpus({self.name!r}: {len(self.words):,} words, {len(self):,} sentences, "
-            f"{len(np.unique(self.documents)):,} documents, {len(self.tagset):,} tags)"
+    def __str__(self) -> str:
+        sizes: dict[str, Sized] = {
+            "word": self.words,
+            "sentence": self,
+            "document": np.unique(self.documents),
+            "tag": self.tagset,
+        }
+        return f"{self.name}: " + ", ".join(
+            f"{len(v):,} {unit}{'s' * (len(v) != 1)}" for unit, v in sizes.items()
         )
+
+    def __repr__(self) -> str:
+        return f"<Corpus {self}>"
 
     def select(self, sentences: Int[np.ndarray, " n"]) -> Self:
         """These sentences, with only their own forms. The tags keep their numbers."""

@@ -43,8 +43,8 @@ class HmmTagger(ABC):
 
     name: ClassVar[str]
     decoder: str = "viterbi"
-    candidates: int = 16
-    floor: float = 1e-3
+    candidates: int = 8
+    floor: float = 0.01
     _trained: Estimator | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

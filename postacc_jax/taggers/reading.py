@@ -20,7 +20,9 @@ MAX_FILE_BYTES = 1 << 29
 
 Source = str | os.PathLike[str]
 
-_NOT_TEXT = re.compile(r"(readme|licen[cs]e|contents|copying|thumbs|desktop)(\..*)?", re.IGNORECASE)
+_NOT_TEXT = re.compile(
+    r"(readme|licen[cs]e|contents|copying)(\.\w+)?|.*\.(partial|lock|db|ini)", re.IGNORECASE
+)
 
 
 def read_lines(path: Path, encoding: str = "utf-8") -> list[str]:
@@ -87,7 +89,8 @@ def read_corpus(
     streams = [np.array([formats.DOCUMENT_START])]
     pairs: list[tuple[str, str]] = []
     seen: dict[int, Path] = {}
-    for path in (path for each in sources for path in _files(each)):
+    files = tuple(path for each in sources for path in _files(each))
+    for path in files:
         lines = read_lines(path, encoding)
         chosen = format or ("conllu" if _is_conllu(path) else None)
         chosen = chosen or ("columns" if columns else formats.detect_format(lines))
@@ -113,10 +116,10 @@ def read_corpus(
     if items.max() < 0:
         raise InputError(f"{', '.join(map(str, sources)) or 'no file given'}: no tagged words")
     name = Path(sources[0].resolve().name.removesuffix(".gz")).stem
-    return _assemble(items[items != formats.SKIPPED], pairs, name)
+    return _assemble(items[items != formats.SKIPPED], pairs, name, files)
 
 
-def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str) -> Corpus:
+def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str, files: tuple[Path, ...]) -> Corpus:
     is_word = items >= 0
     tokens = items[is_word]
     used = np.bincount(tokens, minlength=len(pairs)) > 0
@@ -126,7 +129,7 @@ def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str) -> Cor
     opens = is_word & ~np.roll(is_word, 1)
     offsets = np.append(np.flatnonzero(opens[is_word]), len(tokens))
     documents = np.unique(np.cumsum(items == formats.DOCUMENT_START)[opens], return_inverse=True)[1]
-    return Corpus(forms, words[tokens], offsets, tagset, tags[tokens], documents, name)
+    return Corpus(forms, words[tokens], offsets, tagset, tags[tokens], documents, name, files)
 
 
 def read_tag_map(source: Source, encoding: str = "utf-8") -> dict[str, str]:

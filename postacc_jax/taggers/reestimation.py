@@ -169,7 +169,8 @@ def baum_welch(
 
     `dictionary` lists the tags that words may take; with it, `tagged` may be empty. The constraint
     "tw" holds P(tag | word) for the 1,000 commonest words of the untagged text, and "t" holds
-    P(tag), both as the tagged text gives them. `tagger` sets the decoder and the candidates.
+    P(tag), both as the tagged text gives them. `tagger` sets the decoder and the candidates, by default
+    Viterbi and 16 with no floor: untagged text may favour a tag that the tagged text found rare.
     """
     tagged, held_out = as_corpus(tagged), as_corpus(held_out)
     untagged = untagged if isinstance(untagged, Text) else Text.from_words(untagged)
@@ -179,7 +180,9 @@ def baum_welch(
         raise InputError(f"the {constraint}-constraint needs tagged sentences to take its probabilities from")
     if not (len(untagged.words) and len(held_out)) or iterations < 1:
         raise InputError("re-estimation needs untagged text, held-out text and 1 or more iterations")
-    best, tag_counts = _first_tagger(tagger or Merialdo(), tagged, untagged, dictionary or {})
+    best, tag_counts = _first_tagger(
+        tagger or Merialdo(candidates=16, floor=0), tagged, untagged, dictionary or {}
+    )
     text = best.encode(untagged)
     model = first = _with_own_rows(best.model, text)
 

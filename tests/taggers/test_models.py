@@ -155,7 +155,11 @@ def test_the_cap_keeps_the_likeliest_candidates():
         [("w", tag)] for tag, count in zip("ABCD", (30, 1, 200, 5), strict=True) for _ in range(count)
     ]
     index = Index(Corpus.from_sentences(sentences))
-    for settings, kept in [({"candidates": 2}, [0, 2]), ({"floor": 0.01}, [0, 2, 3]), ({}, [0, 1, 2, 3])]:
+    for settings, kept in [
+        ({"candidates": 2}, [0, 2]),
+        ({"floor": 0.01}, [0, 2, 3]),
+        ({"floor": 0}, [0, 1, 2, 3]),
+    ]:
         estimator = ThedeHarper(**settings).estimator(index)
         estimator.add(np.arange(len(sentences)))
         assert estimator.prepare(np.array(["w"], dtype=object))().model.lexicon.tags.tolist() == kept

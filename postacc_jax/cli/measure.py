@@ -1,0 +1,155 @@
+"""`postacc measure`."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from postacc_jax.cli.options import number, numbers
+from postacc_jax.cli.printing import cell, printable, table
+from postacc_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from postacc_jax.measure import Measurement
+
+SUMMARY = "Measure a tagger's learning curve on a tagged corpus, and say what more annotation will buy."
+EXAMPLES = """\
+  postacc measure corpus.conllu --tagger thede-harper --kernel 5000 --step 5000 --folds 10 --out curve.csv
+  postacc measure brown/ --min-gain 1 --tag-map universal.tsv --at 2m,5m
+  postacc measure corpus.tsv --train-command './fit {train} {model}' --tag-command './tag {model} {input}'"""
+
+_SCHEME = "kernel step max_size folds first_folds split seed tag_map threshold min_gain out force"
+_SPLITS = {"documents": "whole documents", "blocks": "contiguous blocks", "sentences": "shuffled sentences"}
+_SCORES = {
+    "accuracy": "words",
+    "known_accuracy": "known",
+    "unknown_accuracy": "unknown",
+    "sentence_accuracy": "sentences",
+    "cap_error": "lost to the cap",
+}
+
+
+def _whole(text: str) -> int:
+    value = number(text)
+    if not value.is_integer() or (text[-4:-3] == "." and text[-3:].isdigit()):  # 5.000 may mean 5000
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(value)
+
+
+def _columns(text: str) -> list[int]:
+    return [_whole(part) for part in text.split(",")]
+
+
+def _sizes(text: str) -> list[float]:
+    sizes = numbers(text)
+    if not all(0 < size < float("inf") for size in sizes):
+        raise argparse.ArgumentTypeError(f"{text!r} must be sizes above 0")
+    return sizes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("corpus", nargs="+", metavar="CORPUS", help="files or folders, gzipped or not")
+    add = parser.add_argument_group("reading the corpus").add_argument
+    add("--format", choices=["conllu", "columns", "slash"], help="default: from each file's first lines")
+    add("--tags", choices=["upos", "xpos"], default="upos", help="CoNLL-U's column of tags (default: upos)")
+    add("--columns", type=_columns, metavar="WORD,TAG", help="their numbers, in a file with over two columns")
+    add("--encoding", default="utf-8", help="default: utf-8")
+    add("--tag-map", metavar="FILE", help="lines of a fine and a coarse tag; measures both tag sets")
+
+    add = parser.add_argument_group("the tagger").add_argument
+    add("--tagger", help="thede-harper (the default), merialdo, crfsuite or module:name")
+    add("--decoder", choices=["viterbi", "posterior"], help="of the HMM taggers (default: viterbi)")
+    add("--candidates", type=_whole, metavar="N", help="the most tags that they try for a word (default: 8)")
+    add("--floor", type=number, metavar="SHARE", help="nor those under this share of its likeliest (0.01)")
+    add("--train-command", metavar="COMMAND", help="your own tagger: reads {train}, and writes {model}")
+    add("--tag-command", metavar="COMMAND", help="reads {model} and {input}; prints, or writes {output}")
+
+    add = parser.add_argument_group("the scheme").add_argument
+    add("--kernel", type=_whole, default=5000, metavar="WORDS", help="the first size (default: 5000)")
+    add("--step", type=_whole, default=5000, metavar="WORDS", help="between sizes (default: 5000)")
+    add("--max-size", type=_whole, metavar="WORDS", help="the last size (default: all the training text)")
+    add("--folds", type=_whole, default=10, metavar="K", help="default: 10")
+    add("--first-folds", type=_whole, metavar="N", help="measure only N of the folds")
+    add("--split", choices=["auto", *_SPLITS], default="auto", help="auto: documents, or else blocks")
+    add("--seed", type=_whole, default=0, help="of the shuffles (default: 0)")
+
+    add = parser.add_argument_group("stopping early, and output").add_argument
+    add("--min-gain", type=number, metavar="POINTS", help="stop under this gain for each doubling")
+    add("--threshold", type=number, metavar="DEGREES", help="stop under this slope, as in the paper")
+    add("--at", type=_sizes, metavar="WORDS,..", help="sizes to forecast (default: 2 and 4 times the corpus)")
+    add("--out", default="curve.csv", metavar="FILE", help="the curve (default: curve.csv)")
+    add("--force", action="store_true", help="replace existing output")
+
+
+def _tagger(arguments: argparse.Namespace) -> Any:
+    from dataclasses import replace
+
+    from postacc_jax.measure.learners import find_tagger
+    from postacc_jax.taggers import ShellTagger
+    from postacc_jax.taggers.hmm_tagger import HmmTagger
+
+    commands = arguments.train_command, arguments.tag_command
+    if any(commands) and (arguments.tagger or not all(commands)):
+        raise InputError("give both --train-command and --tag-command, and no --tagger")
+    if ":" in (arguments.tagger or ""):
+        sys.path.append(str(Path.cwd()))  # as under `python -m`
+    tagger = ShellTagger(*commands) if any(commands) else find_tagger(arguments.tagger or "thede-harper")
+    given = {n: v for n in ("decoder", "candidates", "floor") if (v := getattr(arguments, n)) is not None}
+    if given and not isinstance(tagger, HmmTagger):
+        raise InputError(f"--{next(iter(given))} is for thede-harper and merialdo only")
+    return replace(tagger, **given) if given else tagger
+
+
+def _scores(result: "Measurement") -> str:
+    from postacc_jax.traces.stopping import REASONS
+
+    last = result.rows.tail(len(result.curves))
+    names = {"tagset": list(last["tagset"])} if "tagset" in last else {}
+    scores = {label: [cell(v, ".2f") for v in last[name]] for name, label in _SCORES.items()}
+    lines = [f"percent right after {last['size'].iloc[0]:,} words:", table(names | scores, len(names)), ""]
+    threshold, min_gain = result.limit
+    limit = f"--threshold {threshold:g}" if threshold else f"--min-gain {min_gain:g}"
+    for name, size, status in zip(
+        names.get("tagset", [""]), result.stop.size, result.stop.status, strict=True
+    ):
+        verdict = f"CLevel {size:,.0f} words" if status == "stopped" else "no CLevel"
+        lines.append(f"{name and name + ': '}{verdict} for {limit}: {REASONS[status]}")
+    if result.levels < len(result.planned):
+        lines.append(
+            f"stopped after {result.levels:,} of {len(result.planned):,} levels, which saved "
+            f"{result.work_saved:.1f}% of the training work"
+        )
+    return "\n".join(lines)
+
+
+def _outlook(result: "Measurement", at: list[float] | None) -> str:
+    outlook = result.outlook(at)
+    if outlook["accuracy"].isna().all():
+        return "too few levels for a forecast; take a smaller --kernel and --step"
+    full = " (full corpus)"
+    columns = {"tagset": list(outlook["tagset"])} if "tagset" in outlook else {}
+    columns["words"] = [f"{size:,.0f}{full * (size == result.corpus_size)}" for size in outlook["size"]]
+    left = len(columns)
+    columns["accuracy"] = [cell(value, ".2f") for value in outlook["accuracy"]]
+    columns["gain"] = [cell(value, "+.2f") for value in outlook["gain"]]
+    return "forecast:\n" + table(columns, left)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from postacc_jax.measure import measure_curve
+    from postacc_jax.taggers import read_corpus
+
+    tagger = _tagger(arguments)
+    how = {name: getattr(arguments, name) for name in ("format", "tags", "columns", "encoding")}
+    corpus = read_corpus(arguments.corpus, **how)
+    print(printable(str(corpus)), flush=True)
+    try:
+        scheme = {name: getattr(arguments, name) for name in _SCHEME.split()}
+        result = measure_curve(corpus, tagger, progress=True, **scheme)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("run the same command again to resume")
+        raise
+    resumed = f"; {result.resumed:,} runs resumed" if result.resumed else ""
+    folds = f"{result.folds} of {arguments.folds} folds of {_SPLITS[result.split]}"
+    print(printable(f"wrote {arguments.out}: {result.levels:,} levels, {folds}{resumed}"), flush=True)
+    print("", _scores(result), "", _outlook(result, arguments.at), sep="\n")
