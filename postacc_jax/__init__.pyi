@@ -1,8 +1,11 @@
 from . import metrics as metrics
+from . import taggers as taggers
 from .curves import Curves as Curves
 from .curves import example_curves as example_curves
 from .curves import read_curves as read_curves
 from .errors import InputError as InputError
+from .measure import Measurement as Measurement
+from .measure import measure_curve as measure_curve
 from .patterns import PATTERNS as PATTERNS
 from .patterns import Pattern as Pattern
 from .store import Store as Store

@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 import h5py
 import numpy as np
+import pandas as pd
 
 from postacc_jax.errors import InputError
 from postacc_jax.store.layout import Layout, Writes
@@ -41,6 +42,13 @@ def writing(path: Path, advice: str = "") -> Iterator[None]:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
         raise InputError(f"cannot write {path}: {cause}{advice}") from error
+
+
+def inert(text: pd.Series) -> pd.Series:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return text.mask(
+        text.str.match(r"\s*[=+\-@]|[\t\r]") & pd.to_numeric(text, errors="coerce").isna(), "'" + text
+    )
 
 
 def _sync(path: Path) -> None:
@@ -128,7 +136,7 @@ def open_writer(
     """Starts a store, or resumes the one with this fingerprint. It becomes `out` if the block ends well."""
     partial = beside(out, ".partial")
     check_output(out, force)
-    with writing(out), _alone(out):
+    with writing(out), alone(out):
         check_output(out, force)
         found = progress(partial)
         resumed = bool(fingerprint) and found is not None and found[0] == fingerprint
@@ -155,7 +163,7 @@ def open_writer(
 
 
 @contextlib.contextmanager
-def _alone(out: Path) -> Iterator[None]:
+def alone(out: Path) -> Iterator[None]:
     """The system frees this lock when its process dies, so a killed sweep never blocks the next."""
     path = beside(out, ".lock")
     lock = filelock.FileLock(path, blocking=False)

@@ -5,14 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from postacc_jax.store import Store
-from postacc_jax.store.writer import beside, writing
-
-
-def inert(text: pd.Series) -> pd.Series:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return text.mask(
-        text.str.match(r"\s*[=+\-@]|[\t\r]") & pd.to_numeric(text, errors="coerce").isna(), "'" + text
-    )
+from postacc_jax.store.writer import beside, inert, writing
 
 
 def write_summary(store: Store, path: Path) -> None:
