@@ -21,11 +21,11 @@ EXAMPLES = """\
 _SCHEME = "kernel step max_size folds first_folds split seed tag_map threshold min_gain out force"
 _SPLITS = {"documents": "whole documents", "blocks": "contiguous blocks", "sentences": "shuffled sentences"}
 _SCORES = {
-    "accuracy": "words",
+    "accuracy": "accuracy",
     "known_accuracy": "known",
     "unknown_accuracy": "unknown",
     "sentence_accuracy": "sentences",
-    "cap_error": "lost to the cap",
+    "cap_error": "right tag cut",
 }
 
 
@@ -106,7 +106,7 @@ def _scores(result: "Measurement") -> str:
     last = result.rows.tail(len(result.curves))
     names = {"tagset": list(last["tagset"])} if "tagset" in last else {}
     scores = {label: [cell(v, ".2f") for v in last[name]] for name, label in _SCORES.items()}
-    lines = [f"percent right after {last['size'].iloc[0]:,} words:", table(names | scores, len(names)), ""]
+    lines = [f"percentages after {last['size'].iloc[0]:,} words:", table(names | scores, len(names)), ""]
     threshold, min_gain = result.limit
     limit = f"--threshold {threshold:g}" if threshold else f"--min-gain {min_gain:g}"
     for name, size, status in zip(
