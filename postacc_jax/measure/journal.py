@@ -1,5 +1,6 @@
 """Every finished training run, on disk at once, so that an interrupted measurement can go on."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -13,12 +14,15 @@ Key = tuple[int, int, int]  # tag set, fold, training sentences
 
 
 class Journal:
-    """A line of JSON with the settings, then one for each run. Without a path nothing is kept."""
+    """A hash of the settings, which may hold a secret, then a line of JSON for each run.
+
+    Without a path nothing is kept.
+    """
 
     def __init__(self, path: Path | None, settings: list[object], force: bool) -> None:
         self.path, self.resumed = path, 0
         self._runs: dict[Key, list[Score]] = {}
-        self._header = json.dumps(settings).encode() + b"\n"
+        self._header = hashlib.sha256(json.dumps(settings).encode()).hexdigest().encode() + b"\n"
         self._length = 0  # of the whole lines; a kill may have cut the last one short
         if path is None:
             return

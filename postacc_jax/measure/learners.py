@@ -15,7 +15,7 @@ from jaxtyping import Int
 from postacc_jax.errors import InputError
 from postacc_jax.measure.splits import Fold
 from postacc_jax.taggers import Corpus, CrfSuite, Merialdo, ShellTagger, ThedeHarper
-from postacc_jax.taggers.counts import Index
+from postacc_jax.taggers.counts import Counts, Index, Spellings
 from postacc_jax.taggers.hmm_tagger import HmmTagger
 from postacc_jax.taggers.lattice import decode
 
@@ -81,13 +81,11 @@ def _fresh(tagger: Any) -> Any:
 
 
 def _growing(tagger: HmmTagger, index: Index, fold: Fold, test: Corpus) -> Learner:
-    estimator = tagger.estimator(index)
-    estimate = estimator.prepare(test.forms)
+    counts, spellings = Counts(index), Spellings(index, test.forms)
     gold, repeats = np.unique(test.words.astype(np.int64) * index.states + test.tags, return_counts=True)
 
     def predict(sentences: int) -> Prediction:
-        estimator.add(fold.train[estimator.counts.sentences : sentences])
-        model, possible = estimate()
+        model, possible = tagger.fit(counts.grow_to(fold.train[:sentences]))(spellings)
         candidates = model.lexicon.forms * index.states + model.lexicon.tags  # in order
         missing = candidates.take(np.searchsorted(candidates, gold), mode="clip") != gold
         capped = repeats[missing][possible(*np.divmod(gold[missing], index.states))].sum()

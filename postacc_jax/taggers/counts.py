@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from postacc_jax.errors import InputError
 from postacc_jax.taggers.corpus import Corpus, Strings, offsets_of, spans
@@ -121,22 +122,46 @@ class Index:
         return Events((suffix, tag), self.states)
 
 
+class Spellings:
+    """The forms of a text to tag, looked up in an index once for all levels."""
+
+    def __init__(self, index: Index, forms: Strings) -> None:
+        self._index, self._forms = index, forms
+        self.words = index.find_words(forms)
+
+    @cached_property
+    def lowered(self) -> Indices:
+        return self._index.find_words(np.array([form.lower() for form in self._forms], dtype=object))
+
+    @cached_property
+    def suffixes(self) -> Int[np.ndarray, "depth form"]:
+        return self._index.suffixes.find(self._forms)
+
+
 class Counts:
     """How often each event of an index occurs in the sentences added so far."""
 
     def __init__(self, index: Index) -> None:
         self.index = index
-        self.sentences = 0
+        self.sentences: Indices = np.zeros(0, dtype=np.int64)
+        self._held_out: Counts | None = None
         self.trigrams = np.zeros(len(index.trigrams) + 1)
         self.word_pairs = np.zeros(len(index.word_pairs) + 1)
 
-    def add(self, sentences: Indices) -> None:
-        index = self.index
-        positions = index.corpus.positions(sentences)
-        ends = len(index.corpus.words) + sentences
+    def grow_to(self, sentences: Indices) -> Self:
+        """Count a list of sentences that begins with those already counted."""
+        index, new = self.index, sentences[len(self.sentences) :]
+        positions = index.corpus.positions(new)
+        ends = len(index.corpus.words) + new
         self.trigrams += index.trigrams.count(index.trigrams.ids[np.concatenate([positions, ends])])
         self.word_pairs += index.word_pairs.count(index.word_pairs.ids[positions])
-        self.sentences += len(sentences)
+        self.sentences = sentences
+        return self
+
+    def held_out(self) -> "Counts":
+        """The part of these counts that comes from every tenth sentence."""
+        self._held_out = self._held_out or Counts(self.index)
+        return self._held_out.grow_to(self.sentences[9::10])
 
     def word_tags(self) -> Float[np.ndarray, " event+1"]:
         return self.index.word_tags.count(self.index.word_tags.ids, self.word_pairs[:-1])

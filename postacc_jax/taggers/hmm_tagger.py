@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from postacc_jax.errors import InputError
-from postacc_jax.taggers.corpus import Corpus, Sentence, Strings, Text, as_corpus, offsets_of, spans
-from postacc_jax.taggers.counts import Counts, Index
+from postacc_jax.taggers.corpus import Corpus, Sentence, Text, as_corpus, offsets_of, spans
+from postacc_jax.taggers.counts import Counts, Index, Spellings
 from postacc_jax.taggers.lattice import DECODERS, Indices, Lexicon, Model, Values, decode
 
 
@@ -21,16 +21,7 @@ class Estimate(NamedTuple):
     possible: Callable[[Indices, Indices], Bool[np.ndarray, " n"]]
 
 
-class Estimator(Protocol):
-    """Turns growing counts into models."""
-
-    counts: Counts
-
-    def add(self, sentences: Indices) -> None:
-        """Count these sentences of the indexed corpus as well."""
-
-    def prepare(self, forms: Strings) -> Callable[[], Estimate]:
-        """Look the forms up once. The result estimates a model for them from the counts of the moment."""
+Fitted = Callable[[Spellings], Estimate]  # valid until its counts grow
 
 
 @dataclass
@@ -45,7 +36,7 @@ class HmmTagger(ABC):
     decoder: str = "viterbi"
     candidates: int = 8
     floor: float = 0.01
-    _trained: Estimator | None = field(default=None, init=False, repr=False, compare=False)
+    _trained: tuple[Index, Fitted] | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.decoder not in DECODERS:
@@ -54,25 +45,25 @@ class HmmTagger(ABC):
             raise InputError(f"need 1 or more candidates and a floor from 0 to 1, not {self}")
 
     @abstractmethod
-    def estimator(self, index: Index) -> Estimator:
-        """An estimator that has seen none of the indexed corpus yet."""
+    def fit(self, counts: Counts) -> Fitted:
+        """Estimate all that does not depend on the text to tag."""
 
     def train(self, sentences: Corpus | Iterable[Sentence]) -> Self:
         """Learn from lists of (word, tag), in place of any earlier training."""
         corpus = as_corpus(sentences)
         if not len(corpus):
             raise InputError("no tagged sentences to train on")
-        self._trained = self.estimator(Index(corpus))
-        self._trained.add(np.arange(len(corpus)))
+        index = Index(corpus)
+        self._trained = index, self.fit(Counts(index).grow_to(np.arange(len(corpus))))
         return self
 
     def tag_sentences(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]:
         """The tags of many sentences, decoded together."""
         if self._trained is None:
             raise InputError("train the tagger before it tags")
-        text = Text.from_words(sentences)
-        tags = decode(self._trained.prepare(text.forms)().model, text, self.decoder)
-        return text.by_sentence(self._trained.counts.index.corpus.tagset[tags].tolist())
+        (index, fitted), text = self._trained, Text.from_words(sentences)
+        tags = decode(fitted(Spellings(index, text.forms)).model, text, self.decoder)
+        return text.by_sentence(index.corpus.tagset[tags].tolist())
 
     def tag(self, words: Sequence[str]) -> list[str]:
         return self.tag_sentences([words])[0]

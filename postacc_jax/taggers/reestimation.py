@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from postacc_jax.errors import InputError
 from postacc_jax.taggers.corpus import Corpus, Sentence, Strings, Text, as_corpus, spans
-from postacc_jax.taggers.counts import Index, own_rows, ratio
+from postacc_jax.taggers.counts import Counts, Index, Spellings, own_rows, ratio
 from postacc_jax.taggers.lattice import Model, Transitions, Values, chain, decode, expected_counts
 from postacc_jax.taggers.merialdo import Merialdo
 
@@ -90,22 +90,20 @@ def _first_tagger(
     if not len(tagged) and not entries:
         raise InputError("re-estimation needs tagged sentences or a dictionary to start from")
     index = Index(Corpus.from_sentences([*tagged.tagged(), *entries]))
-    estimator = settings.estimator(index)
-    estimator.add(np.arange(len(tagged)))
-    estimator.dictionary[index.word_tags.ids[index.word_pairs.ids[len(tagged.words) :]]] = True
+    counts = Counts(index).grow_to(np.arange(len(tagged)))
+    listed = index.word_tags.count(index.word_tags.ids[index.word_pairs.ids[len(tagged.words) :]]) > 0
     forms = pd.Index(index.corpus.forms, dtype=object).union(pd.Index(untagged.forms, dtype=object))
     other = "\0" * (1 + max(map(len, forms)))  # equal to no word
-    transitions, lexicon, _ = estimator.prepare(
-        np.append(forms.to_numpy(), np.array([other], object))
-    )().model
+    spellings = Spellings(index, np.append(forms.to_numpy(), np.array([other], object)))
+    transitions, lexicon, _ = settings.fit(counts, listed)(spellings).model
 
     # New words share the mass of the unknown word. Each tag's emissions then sum to 1 over `forms`.
-    new = np.append(index.find_words(forms.to_numpy()) == len(index.corpus.forms), False)
+    new = np.append(spellings.words[:-1] == len(index.corpus.forms), False)
     emission = lexicon.emission / np.where(new, new.sum(), 1)[lexicon.forms]
     totals = np.bincount(lexicon.tags, emission * (lexicon.forms < len(forms)))
     model = Model(transitions, lexicon._replace(emission=ratio(emission, totals[lexicon.tags])))
     tagger = FixedTagger(model, forms, index.corpus.tagset, settings.decoder)
-    return tagger, estimator.counts.pairs(1).sum(axis=0)[:-1]
+    return tagger, counts.pairs(1).sum(axis=0)[:-1]
 
 
 def _with_own_rows(model: Model, text: Text) -> Model:

@@ -175,7 +175,7 @@ def test_work_with_other_settings_is_neither_mixed_in_nor_lost(tmp_path, interru
         with pytest.raises(pa.InputError, match="holds unfinished work"):
             measure_curve(**call | change)
     assert measure_curve(**call, seed=1, force=True).resumed == 0
-    with pytest.raises(pa.InputError, match="exists; .*--force"):
+    with pytest.raises(pa.InputError, match=r"exists; .*--force"):
         measure_curve(**call)
 
 

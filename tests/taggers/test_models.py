@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 
 from postacc_jax.errors import InputError
 from postacc_jax.taggers import Corpus, Merialdo, ThedeHarper
-from postacc_jax.taggers.counts import Index
+from postacc_jax.taggers.counts import Counts, Index, Spellings
 
 from .language import invent, percent_right, words_of
 
@@ -40,10 +40,10 @@ class Tally:
 
 def model_of(tagger, forms):
     corpus = Corpus.from_sentences(TRAIN)
-    estimator = tagger.estimator(Index(corpus))
-    for part in np.array_split(np.arange(len(corpus)), 7):
-        estimator.add(part)
-    return estimator.prepare(np.array(forms, dtype=object))().model, [*corpus.tagset, END]
+    counts = Counts(Index(corpus))
+    for size in (7, 23, 24, 99, len(corpus)):
+        fitted = tagger.fit(counts.grow_to(np.arange(size)))
+    return fitted(Spellings(counts.index, np.array(forms, dtype=object))).model, [*corpus.tagset, END]
 
 
 def assert_transitions(model, names, weight):
@@ -160,9 +160,8 @@ def test_the_cap_keeps_the_likeliest_candidates():
         ({"floor": 0.01}, [0, 2, 3]),
         ({"floor": 0}, [0, 1, 2, 3]),
     ]:
-        estimator = ThedeHarper(**settings).estimator(index)
-        estimator.add(np.arange(len(sentences)))
-        assert estimator.prepare(np.array(["w"], dtype=object))().model.lexicon.tags.tolist() == kept
+        fitted = ThedeHarper(**settings).fit(Counts(index).grow_to(np.arange(len(sentences))))
+        assert fitted(Spellings(index, index.corpus.forms)).model.lexicon.tags.tolist() == kept
 
 
 @pytest.mark.parametrize("kind", [ThedeHarper, Merialdo])
