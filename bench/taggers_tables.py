@@ -9,6 +9,7 @@ folder CURVES, so a second call only prints, and an interrupted one resumes.
 import argparse
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ WINDOWS = {  # ud_ewt ends before the paper's windows begin
     "pl196x": [(300_000, 500_000)],
     "ud_ewt": [(175_000, 225_000)],
 }
+STEPS = {"brown": 10_000, "brown_univ": 10_000, "pl196x": 5000, "ud_ewt": 5000}  # and kernels
 ALL = (ThedeHarper(), ThedeHarper("posterior"), Merialdo())
 RUNS = {"ud_ewt": ALL, "pl196x": ALL, "brown": (ALL[0], ALL[2]), "brown_univ": (ALL[1],)}
 
@@ -44,7 +46,8 @@ def measure(corpora: Path, folder: Path) -> pd.DataFrame:
             out = folder / f"{name}_{name_of(tagger)}.csv"
             if not out.exists():
                 mapped = tag_map if name == "brown" else None
-                measure_curve(texts[name], tagger, max_size=800_000, tag_map=mapped, out=out, progress=True)
+                scheme: dict[str, Any] = {"kernel": STEPS[name], "step": STEPS[name], "max_size": 800_000}
+                measure_curve(texts[name], tagger, tag_map=mapped, out=out, progress=True, **scheme)
             tables.append(pd.read_csv(out))
     table = pd.concat(tables, ignore_index=True)
     table.loc[table["tagset"].isin(["coarse", "fine_as_coarse"]), "corpus"] = "brown_univ"
