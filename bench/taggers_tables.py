@@ -29,14 +29,14 @@ WINDOWS = {  # ud_ewt ends before the paper's windows begin
     "pl196x": [(300_000, 500_000)],
     "ud_ewt": [(175_000, 225_000)],
 }
-STEPS = {"brown": 10_000, "brown_univ": 10_000, "pl196x": 5000, "ud_ewt": 5000}  # and kernels
+STEPS = {"brown": 10_000, "pl196x": 5000, "ud_ewt": 5000}  # and kernels
 ALL = (ThedeHarper(), ThedeHarper("posterior"), Merialdo())
-RUNS = {"ud_ewt": ALL, "pl196x": ALL, "brown": (ALL[0], ALL[2]), "brown_univ": (ALL[1],)}
+RUNS = {"ud_ewt": ALL, "pl196x": ALL, "brown": (ALL[0], ALL[2])}
 
 
 def measure(corpora: Path, folder: Path) -> pd.DataFrame:
     """Brown goes through its tag map, which gives brown_univ on the same splits and the common ground."""
-    texts = {name: read_corpus(corpora / f"{name}.tsv.gz") for name in RUNS}
+    texts = {name: read_corpus(corpora / f"{name}.tsv.gz") for name in WINDOWS}
     fine, coarse = texts["brown"], texts["brown_univ"]
     tag_map = dict(zip(fine.tagset[fine.tags], coarse.tagset[coarse.tags], strict=True))
     folder.mkdir(parents=True, exist_ok=True)
