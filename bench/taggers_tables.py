@@ -21,7 +21,9 @@ from postacc_jax.measure.learners import name_of
 from postacc_jax.taggers import Merialdo, ThedeHarper, read_corpus
 from postacc_jax.traces import fit_traces
 
-THRESHOLD = 5.2e-4  # that of the paper's Figure 1, for every run
+# The paper gives each run a threshold of its own, and its CLevels end at 209,396 words. A run here takes the
+# first of these three from Table 1 that stops it by then, and before its window.
+THRESHOLDS, LATEST = np.array([5.2e-4, 1.05e-3, 2.2e-3]), 209_396
 CONTROL = np.arange(3, 9) * 100_000
 WINDOWS = {  # ud_ewt ends before the paper's windows begin
     "brown": [(300_000, 500_000), (300_000, 800_000)],
@@ -58,12 +60,16 @@ def measure(corpora: Path, folder: Path) -> pd.DataFrame:
 def tables(corpus: str, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     curves = read_curves(rows.drop(columns="corpus"), kind="percent")
     traces = fit_traces(curves)
-    stop = traces.stop(threshold=THRESHOLD)
+    stops = [traces.stop(threshold=threshold) for threshold in THRESHOLDS]
+    in_time = np.array([stop.size for stop in stops]) <= min(LATEST, WINDOWS[corpus][0][0])
+    choice = np.where(in_time.any(axis=0), in_time.argmax(axis=0), len(stops) - 1)
+    clevel, trend = (np.choose(choice, [getattr(stop, name) for stop in stops]) for name in ("size", "trend"))
     sizes, observed = curves.sizes[0], curves.scores
-    estimate = traces.evaluate(stop.trend[:, None], sizes)
-    beyond = np.where(sizes > stop.size[:, None], estimate, np.nan)  # a run is scored past its CLevel only
+    estimate = traces.evaluate(trend[:, None], sizes)
+    beyond = np.where(sizes > clevel[:, None], estimate, np.nan)  # a run is scored past its CLevel only
     taggers = curves.keys.get_level_values("tagger")
-    first = pd.DataFrame({"corpus": corpus, "tagger": taggers, "clevel": stop.size})
+    first = pd.DataFrame({"corpus": corpus, "tagger": taggers, "clevel": clevel})
+    first.insert(2, "threshold", [f"{threshold:g}" for threshold in THRESHOLDS[choice]])
     for level in (level for level in CONTROL if level <= sizes[-1]):
         at = np.searchsorted(sizes, level)
         first[f"{level // 1000}k"] = [
