@@ -96,9 +96,8 @@ def main() -> None:
     parts = [tables(str(name), rows) for name, rows in measure(args.corpora, args.curves).groupby("corpus")]
     titles = "Table 1: accuracy / its estimate from the CLevel", "Table 2: curves that cross in the window"
     for title, frames in zip(titles, zip(*parts, strict=True), strict=True):
-        print(
-            title, pd.concat(frames).to_string(index=False, na_rep="", float_format="{:.2f}".format), sep="\n"
-        )
+        found = [f.to_string(index=False, float_format="{:.2f}".format) for f in frames if len(f)]
+        print(title, *found or ["none"], sep="\n\n", end="\n\n")
 
 
 if __name__ == "__main__":
