@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.taggers.language import as_columns, invent
+
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
@@ -20,6 +22,7 @@ MODULES = [file for file in sorted(ROOT.glob("postacc_jax/**/*.py")) if ">>> " i
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_manual(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("corpus.tsv").write_text(as_columns(invent(4000)))
     exec(compile("\n".join(EXAMPLE.findall(page.read_text("utf-8"))), page.name, "exec"), {})
 
 

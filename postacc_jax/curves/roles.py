@@ -75,9 +75,8 @@ def labels(source: Source, name: str, rows: Mask) -> pd.Categorical:
     """A naming column's values: numbers if they read back as written, and otherwise text."""
     values = source.columns[name]
     values = values.cast(pa.string()).fill_null("") if numbers.is_text(values) else values
-    codes, found = pd.factorize(
-        values.to_pandas() if rows.all() else values.to_pandas()[rows], use_na_sentinel=False
-    )
+    encoded = (values if rows.all() else values.filter(rows)).dictionary_encode("encode").combine_chunks()
+    codes, found = encoded.indices.to_numpy(), pd.Index(encoded.dictionary.to_pandas())
     if numbers.is_text(values):
         found = found.str.strip().str.normalize("NFC")
         if found.str.len().max() > MAX_FIELD:
@@ -87,7 +86,7 @@ def labels(source: Source, name: str, rows: Mask) -> pd.Categorical:
     elif found.hasnans:
         found = found.astype("str").fillna("")
     order, categories = pd.factorize(found, sort=True)
-    return pd.Categorical.from_codes(order[codes], categories)
+    return pd.Categorical.from_codes(order.astype(np.int32)[codes], categories, validate=False)
 
 
 def _is_repeat(source: Source, name: str) -> bool:
@@ -110,9 +109,13 @@ def _overlap(values: pd.Categorical, within: list[pd.Categorical], size: Rows) -
 
 def group(keys: Iterable[pd.Categorical], rows: int) -> Int[np.ndarray, " row"]:
     """Numbers the distinct combinations, in sorted order."""
-    code = np.zeros(rows, int)
-    for values in keys:
-        code = pd.factorize(code * len(values.categories) + values.codes, sort=True)[0]
+    code = np.zeros(rows, np.int8)
+    for i, values in enumerate(keys):  # every category occurs, so the first codes need no renumbering
+        code = (
+            pd.factorize(code.astype(int) * len(values.categories) + values.codes, sort=True)[0]
+            if i
+            else values.codes
+        )
     return code
 
 

@@ -69,8 +69,9 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
 def _text(path: Path) -> str:
     import charset_normalizer
 
-    with path.open("rb") as file:
-        data = pa.input_stream(pa.py_buffer(file.read()), _COMPRESSIONS.get(path.suffix.lower())).read()
+    data = path.read_bytes()
+    if compression := _COMPRESSIONS.get(path.suffix.lower()):
+        data = pa.input_stream(pa.py_buffer(data), compression).read()
     decoded = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
     ).best()
@@ -153,7 +154,7 @@ def _from_workbook(path: Path, size: str | None) -> list[Source]:
 
 
 def _from_text(label: str, text: str, size: str | None) -> Source:
-    if not text.strip():
+    if not text or text.isspace():
         raise InputError(f"{label} is empty")
     lines = list(islice(io.StringIO(text[: 1 << 20], newline=""), _HEAD_ROWS))
     splits = {
@@ -173,18 +174,27 @@ def _from_text(label: str, text: str, size: str | None) -> Source:
         (skipped.append(line.number) if harmless else broken.append(line))
         return "skip" if harmless else "error"
 
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader((text[sum(map(len, lines[: row + 1])) :] or "\n").encode()),
-            pyarrow.csv.ReadOptions(column_names=header, use_threads=False),
+    body = pa.py_buffer(text.encode())[len("".join(lines[: row + 1]).encode()) :]
+
+    def parse(handler: Callable[[Any], str] | None) -> pa.Table:
+        """Threads are faster, but only without them are the lines numbered."""
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(body if body.size else b"\n"),
+            pyarrow.csv.ReadOptions(column_names=header, use_threads=handler is None),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
-                newlines_in_values=True,
+                newlines_in_values='"' in text,
                 ignore_empty_lines=False,
-                invalid_row_handler=on_uneven,
+                invalid_row_handler=handler,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(header, pa.string())),
         )
+
+    try:
+        try:
+            table = parse(None)
+        except pa.ArrowInvalid:
+            table = parse(on_uneven)
     except pa.ArrowInvalid:
         if not broken:
             raise

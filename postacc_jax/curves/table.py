@@ -93,7 +93,7 @@ def _group(keys: dict[str, pd.Categorical], rows: int) -> tuple[np.ndarray, pd.I
     if not keys:
         return np.zeros(rows, int), pd.RangeIndex(1, name="curve")
     code = roles.group(keys.values(), rows)
-    row = np.empty(code.max() + 1, int)
+    row = np.empty(int(code.max()) + 1, int)
     row[code] = np.arange(rows)
     frame = pd.DataFrame({name: values.categories[values.codes[row]] for name, values in keys.items()})
     return code, frame.set_index(list(keys)).index
