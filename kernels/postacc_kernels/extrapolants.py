@@ -1,0 +1,128 @@
+"""A panel of simple extrapolations of one short series, with a record of how each did on its known end.
+
+The series is `u(t)`, with `t <= 0` a binary logarithm and `u(0) = 0`. Every extrapolant is
+`offset - amplitude * exp(-rate * clock(t))`, so one array program fits them all. A series with a ceiling is
+compared on the scale `z = -log(1 - u)`, and one without on `z = u`.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+KNOTS = np.array([0, 0.25, 0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6.5, 8, 11, 15, 20])  # the t that are predicted
+_DECAYS = np.array([0.75, 2, 3.5, 7])  # a point's weight is its mass times 2 ** (decay * t)
+_HELD = np.array([0, 0.4, 1.2])  # how much of the end a fit is not shown
+_LOOKS = -np.array([0.12, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8.5, 10])
+_NODES = 14
+# The four forms: a power and an exponential of 2 ** t in u, then a power and a straight line in z.
+_EXPONENTIAL = np.array([False, True, False, False])[:, None]
+_IN_Z = np.array([False, False, True, True])[:, None]
+_LOG_RATES = np.log([[0.03, 3], [0.1, 30], [0.03, 3], [1e-3, 1.1e-3]])
+_Z_LIMIT = 12.0
+
+
+class Series(NamedTuple):
+    """Points in increasing t. Unused places come last, with no mass."""
+
+    t: Float[Array, "*series point"]
+    u: Float[Array, "*series point"]
+    mass: Float[Array, "*series point"]
+    jitter: Float[Array, "*series point"]  # the scatter in u of the raw values behind each point
+    ceiling: Float[Array, "*series"]  # at most 1, or infinite
+    context: Float[Array, "*series fact"]  # passed on as features
+
+
+class Panel(NamedTuple):
+    paths: Float[Array, "*series extrapolant knot"]  # in z
+    features: Float[Array, "*series feature"]
+    scale: Float[Array, "*series"]  # a typical change in z
+
+
+def to_z(u: Array, ceiling: Array) -> Array:
+    z = jnp.where(jnp.isfinite(ceiling), -jnp.log(jnp.maximum(1 - jnp.minimum(u, ceiling), 1e-300)), u)
+    return jnp.clip(z, -_Z_LIMIT, _Z_LIMIT)
+
+
+def _clock(t: Float[Array, " point"]) -> Float[Array, "form point"]:
+    return jnp.where(_EXPONENTIAL, jnp.exp2(t)[None] - 1, t[None] * math.log(2))
+
+
+def _solve(mean: Array, square: Array, cross: Array, mean_y: Array, cap: Array) -> tuple[Array, Array, Array]:
+    """Offset, amplitude and explained variance, from weighted means of the basis, its square and basis * y."""
+    variance, covariance = jnp.maximum(square - mean * mean, 0) + 1e-13 * square, cross - mean * mean_y
+    amplitude = -covariance / variance
+    capped = mean_y + amplitude * mean > cap
+    amplitude = jnp.where(capped, (cap * mean - cross) / square, amplitude)
+    offset = jnp.where(capped, cap, mean_y + amplitude * mean)
+    bias = offset - amplitude * mean - mean_y
+    return offset, amplitude, -amplitude * (2 * covariance + amplitude * variance) - bias * bias
+
+
+def _fit(
+    clock: Float[Array, "form point"], y: Float[Array, "form point"], weight: Float[Array, "fit point"], cap: Array
+) -> tuple[Float[Array, "form fit 1"], ...]:
+    """Offset, amplitude and log rate: the best node of a grid, refined on a parabola."""
+    low, step = _LOG_RATES[:, :1], np.diff(_LOG_RATES) / (_NODES - 1)
+    nodes = np.arange(_NODES)
+    basis = jnp.exp(-np.exp(low + step * nodes[None])[:, None] * clock[..., None])
+    terms = jnp.concatenate([basis, basis * basis, basis * y[..., None], y[..., None]], axis=-1)
+    *means, mean_y = jnp.split(jnp.einsum("wp,fpn->fwn", weight, terms), _NODES * np.arange(1, 4), axis=-1)
+    explained = _solve(means[0], means[1], means[2], mean_y, cap)[2]
+    # Two points fit every rate. A slight pull to the middle decides, so that rounding does not.
+    pull = 1e-7 * ((nodes - 7.3) ** 2)[None, None]
+    explained -= pull * jnp.abs(explained).max(axis=-1, keepdims=True)
+    best = jnp.clip(explained.argmax(axis=-1, keepdims=True), 1, _NODES - 2)
+    left, middle, right = jnp.split(jnp.take_along_axis(explained, best + np.array([[[-1, 0, 1]]]), -1), 3, -1)
+    shift = jnp.clip((right - left) / jnp.maximum(2 * (2 * middle - left - right), 1e-30), -1, 1)
+    log_rate = low[..., None] + step[..., None] * (best + shift)
+    basis = jnp.exp(-jnp.exp(log_rate) * clock[:, None])
+    means = [(weight[None] * v).sum(-1, keepdims=True) for v in (basis, basis * basis, basis * y[:, None])]
+    return *_solve(means[0], means[1], means[2], mean_y, cap)[:2], log_rate
+
+
+def _shares(mass: Float[Array, "fit point"]) -> Float[Array, "fit point"]:
+    return mass / (mass.sum(axis=-1, keepdims=True) + 1e-300)
+
+
+def _shown(t: Float[Array, " point"]) -> Bool[Array, "held point"]:
+    """Each backtest hides at least the last point, and keeps at least the first two."""
+    held = _HELD * jnp.minimum(1, -t[0] / 3)
+    return (t[None] <= -0.987 * held[:, None]) | (np.arange(len(t)) < 2)[None]
+
+
+def survey(series: Series) -> Panel:
+    """The extrapolations of one series, and the features that say which to trust."""
+    t, u, mass, jitter, ceiling, context = series
+    z, shown = to_z(u, ceiling), _shown(t)
+    recent = _shares(mass[None] * jnp.exp2(_DECAYS[:, None] * t[None]))
+    weight = _shares((shown[:, None] * recent[None]).reshape(-1, len(t)))
+    cap = jnp.where(_IN_Z, 1e9, jnp.minimum(ceiling, 1e9))[..., None]
+    offset, amplitude, log_rate = _fit(_clock(t), jnp.where(_IN_Z, z[None], u[None]), weight, cap)
+
+    values = offset - amplitude * jnp.exp(-jnp.exp(log_rate) * _clock(jnp.concatenate([t, KNOTS]))[:, None])
+    top = to_z(jnp.asarray(np.inf), ceiling)
+    values = jnp.where(_IN_Z[..., None], jnp.clip(values, -_Z_LIMIT, top), to_z(values, ceiling))
+    values = values.reshape(len(_IN_Z), len(_HELD), len(_DECAYS), -1)
+    miss, paths = values[..., : len(t)] - z[None, None, None], values[:, 0, :, len(t) :].reshape(-1, len(KNOTS))
+    misfit = (jnp.abs(miss[:, 0]) * recent[None]).sum(-1).ravel()
+    backtest = (miss[:, 1:] * _shares(mass[None] * ~shown[1:])[None, :, None]).sum(-1).ravel()
+
+    noise = (recent * (jitter * jnp.where(jnp.isfinite(ceiling), jnp.exp(z), 1))[None]).sum(-1)
+    motion = (recent[0] * jnp.abs(z)).sum()
+    scale = 0.5 * jnp.abs(paths[:, 5]).mean() + 0.25 * motion + noise[1] + 1e-6
+    past = jnp.interp(_LOOKS, t, z)
+    extremes = jnp.stack([z[0], z.min(), z.max()])
+    signed = jnp.concatenate([past, extremes, paths[:, 3], paths[:, 7]]) / scale
+    fine = jnp.concatenate([backtest, paths[:, 0]]) / scale
+    slopes = jnp.diff(past, prepend=0.0) / np.diff(_LOOKS, prepend=0) / scale
+    features = [
+        jnp.arcsinh(jnp.concatenate([2 * signed, 10 * fine, 3 * slopes, 2 * extremes])),
+        jnp.log(jnp.concatenate([misfit, noise]) / scale + 1e-3),
+        log_rate[:3, : len(_DECAYS)].ravel(),
+        jnp.log(scale + 1e-3)[None],
+        context,
+    ]
+    return Panel(jnp.concatenate([paths, jnp.zeros((1, len(KNOTS)))]), jnp.concatenate(features), scale)

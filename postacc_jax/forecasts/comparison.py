@@ -1,0 +1,135 @@
+"""Which curve leads at a size, how surely, and where the others cross it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int, Shaped
+
+from postacc_jax.curves import Curves
+from postacc_jax.errors import InputError
+from postacc_jax.forecasts.answers import PerCurve, Result, checked_numbers, checked_sizes, first_crossing, statuses
+from postacc_jax.forecasts.outlook import Outlook, between, checked_coverage, in_parts
+
+# Learners on the same data err alike. This share of a forecast's spread is its own, and decides the lead.
+OWN_SPREAD = 0.8
+LOOK_AHEAD = 10  # doublings beyond `at` in which a crossing is sought
+_ODDS = np.linspace(-7, 7, 15)
+_FINE = np.linspace(-12, 12, 97)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Result):
+    """One entry for each curve, against the other curves of its group."""
+
+    at: PerCurve
+    value: PerCurve
+    low: PerCurve
+    high: PerCurve
+    probability: PerCurve  # of having the best score at `at`
+    leader: Int[np.ndarray, " curve"]  # the position of the group's best forecast, or -1
+    overtaken_at: PerCurve  # the last size up to `at` where the leader passes this curve, or NaN
+    overtakes_at: PerCurve  # the first size beyond `at` where this curve passes the leader, or NaN
+    coverage: float = field(kw_only=True)
+
+    @property
+    def leads(self) -> Bool[np.ndarray, " curve"]:
+        return self.leader == np.arange(len(self))
+
+    @property
+    def status(self) -> Shaped[np.ndarray, " curve"]:
+        return statuses(Outlook.accepts(self.curves), self.value)
+
+    def to_frame(self) -> pd.DataFrame:
+        names = ("at", "value", "low", "high", "leads", "probability", "overtaken_at", "overtakes_at", "status")
+        return self.curves.key_frame({name: getattr(self, name) for name in names})
+
+
+def groups_of(curves: Curves, within: str | None) -> Int[np.ndarray, " curve"]:
+    if within is None:
+        return np.zeros(len(curves), int)
+    if within not in curves.keys.names:
+        names = ", ".join(map(str, curves.keys.names))
+        raise InputError(f"cannot compare within {within!r}: the curves are named by {names}")
+    return pd.factorize(curves.keys.get_level_values(within), use_na_sentinel=False)[0]
+
+
+def lead_probabilities(quantiles: Float[np.ndarray, "curve odds"], group: Int[np.ndarray, " curve"]) -> PerCurve:
+    """The chance that each of some independent scores is its group's highest. Quantiles are at `_ODDS`.
+
+    The highest has the distribution G, the product of all the F. Each rise of G along a grid is shared out
+    in proportion to the rises of log F, which is exact for a fine grid and splits ties evenly.
+    """
+    count = group.max(initial=0) + 1
+    i, share = between(_ODDS, _FINE)
+    grid = np.full((count, len(_FINE)), -np.inf)
+    np.maximum.at(grid, group, quantiles[:, i] + share * np.diff(quantiles)[:, i])
+    odds = np.full((len(group), len(_FINE)), _ODDS[0])
+    for low, high, step in zip(quantiles.T, quantiles.T[1:], np.diff(_ODDS), strict=False):
+        with np.errstate(over="ignore"):
+            odds += step * np.clip((grid[group] - high[:, None]) / (high - low + 1e-300)[:, None] + 1, 0, 1)
+    log_f = np.where(odds < _ODDS[-1], -np.logaddexp(0, -odds), 0)
+    log_g = np.zeros_like(grid)
+    np.add.at(log_g, group, log_f)
+    # Below the grid lies a mass too small to matter, unless scores are certain: then it is all there is.
+    certain = quantiles[:, -1] >= grid[group, 0]
+    rise, total = np.diff(log_f), np.diff(log_g)[group]
+    chance = (np.diff(np.exp(log_g))[group] * np.divide(rise, total, out=np.zeros_like(rise), where=total > 0)).sum(1)
+    chance += certain * np.exp(log_g[group, 0]) / np.maximum(np.bincount(group, certain), 1)[group]
+    return chance / np.bincount(group, chance)[group]
+
+
+def _crossings(curves: Curves, leaders: Curves, at: PerCurve) -> Float[np.ndarray, "2 curve"]:
+    """Where each curve's median meets its leader's, searching back from `at` and on from it."""
+    first = np.maximum(curves.size[curves.layout.start], leaders.size[leaders.layout.start])
+    steps = np.linspace(0, 1, 129) ** 2
+    paths = np.stack([np.log2(first / at)[:, None] * steps, LOOK_AHEAD * np.tile(steps, (len(at), 1))], axis=1)
+    sizes = at[:, None] * np.exp2(paths).reshape(len(at), -1)
+
+    def medians(outlook: Outlook, rows: slice) -> np.ndarray:
+        return outlook.read(outlook.path(0.5)[None], sizes[rows])
+
+    margin = (in_parts(curves, medians) - in_parts(leaders, medians)).reshape(paths.shape)
+    found = first_crossing(paths, np.where(margin == 0, -1e-300, margin)).T
+    return np.where(np.isinf(found), np.nan, at * np.exp2(found))
+
+
+def compare(curves: Curves, at: float | PerCurve, coverage: float = 0.9, within: str | None = None) -> Comparison:
+    """Who leads at a size, with what probability, and where the other curves cross the leader.
+
+    Args:
+        at: one size, or one for each curve.
+        within: a column of the curves' keys. Curves are compared with those that share its value.
+
+    >>> sizes = [1000, 2000, 4000, 8000]
+    >>> pair = Curves(sizes, [[85, 86, 86.5, 86.7], [70, 77, 82, 86]], keys=["simple", "hungry"])
+    >>> compare(pair, at=64000).leads
+    array([False,  True])
+    """
+    count, coverage = Outlook.count(curves), checked_coverage(coverage)
+    sizes = checked_numbers(at, "at").reshape(-1, 1)
+    if len(sizes) not in (1, count):
+        raise InputError(f"`at` has {len(sizes)} sizes: give one, or one for each of {count} curves")
+    sizes, group = checked_sizes(sizes, count, "at"), groups_of(curves, within)
+
+    def read(outlook: Outlook, rows: slice) -> np.ndarray:
+        levels = [outlook.path(1 / (1 + math.exp(-odds))) for odds in _ODDS]
+        return outlook.read(np.concatenate([outlook.bands(coverage), levels]), sizes[rows])[..., 0]
+
+    table = in_parts(curves, read)
+    median, known = table[0], np.flatnonzero(np.isfinite(table[0]))
+    probability, *crossings = np.full((3, count), np.nan)
+    probability[known] = lead_probabilities((median + OWN_SPREAD * (table[3:] - median)).T[known], group[known])
+    best = np.full(count, -1)
+    ranked = known[np.argsort(-median[known], kind="stable")]
+    found, place = np.unique(group[ranked], return_index=True)
+    best[found] = ranked[place]
+    leader = best[group]
+    rivals = known[leader[known] != known]
+    if len(rivals):
+        loaded = curves[:] if curves.on_disk else curves
+        crossings[0][rivals], crossings[1][rivals] = _crossings(loaded[rivals], loaded[leader[rivals]], sizes[rivals, 0])
+    value, *ends = curves.scale.mirror(table[:3])
+    low, high = ends[:: curves.scale.sign]
+    return Comparison(curves, sizes[:, 0], value, low, high, probability, leader, *crossings, coverage=coverage)
