@@ -56,6 +56,12 @@ def _densified(rng: Rng, case: Case) -> Case:
     return case._replace(t=fine, error=np.interp(fine, t, error) + noise * np.interp(fine, t, rough))
 
 
+def _bent(rng: Rng, case: Case) -> Case:
+    """The future turned up or down a little: five corpora show less variety than the next one will."""
+    ahead = case.later_t - case.t[-1]
+    return case._replace(later_error=case.later_error * np.exp(rng.normal(0, 0.012) * ahead**1.5))
+
+
 def real_cases(curves: Curves, groups: np.ndarray, count: int, rng: Rng, dense: bool) -> list[Case]:
     """Curves that are cut, thinned, stretched, rescaled and blended with another of their group."""
     layout, top = curves.layout, curves.scale.target
@@ -66,19 +72,22 @@ def real_cases(curves: Curves, groups: np.ndarray, count: int, rng: Rng, dense: 
     while len(cases) < count:
         i = rng.integers(len(series))
         t, error = series[i]
-        if rng.random() < 0.25:
+        if rng.random() < 0.4:
             other_t, other = series[rng.choice(peers[groups[i]])]
             if len(other) == len(t) and np.allclose(other_t, t):
                 error = error + rng.uniform(0, 0.5) * (other - error)
-        start = rng.integers(len(t) // (20 if dense else 2) + 1) if rng.random() < 0.25 else 0
+        start = rng.integers(len(t) // (20 if dense else 2) + 1) if rng.random() < 0.2 else 0
         step = rng.choice([1, 1, 1, 2, 4, 8] if dense else [1] * 12 + [2, 2, 3])
         t, error = t[start::step], error[start::step]
         if len(t) < 4:
             continue
         if rng.random() < 0.7:
-            t, error = t * np.exp(rng.normal(0, 0.1)), error * np.exp(rng.normal(0, 0.25 if dense else 0.1))
+            stretch, scale = np.exp(rng.normal(0, [0.15, 0.3] if dense else [0.1, 0.1]))
+            t, error = t * stretch, error * scale
         seen = int(_log_uniform(rng, 3, len(t))) if dense else rng.integers(3, len(t))
         case = _cut(rng, t, error, seen, groups[i])
+        if dense:
+            case = _bent(rng, case)
         cases.append(_densified(rng, case) if not dense and rng.random() < 0.35 else case)
     return cases
 
@@ -105,7 +114,7 @@ def _decline(rng: Rng, t: np.ndarray, span: float) -> np.ndarray:
     return fall if form == 5 else fall * (1 + (x / second) ** 2) ** (power * rng.uniform(-0.3, 0.4))
 
 
-def synthetic_case(rng: Rng) -> Case:
+def synthetic_case(rng: Rng, overfitting: float = 0.05) -> Case:
     """A smooth decline to a floor, with drift, noise, and at times overfitting or outliers."""
     if rng.random() < 0.5:
         steps = np.arange(int(_log_uniform(rng, 3, 400))) + rng.choice([1, 1, 1, 2, _log_uniform(rng, 0.1, 30)])
@@ -124,17 +133,25 @@ def synthetic_case(rng: Rng) -> Case:
     if rng.random() < 0.8:  # the pace of learning wanders
         pace = np.cumsum(rng.normal(size=len(t)) * np.sqrt(dt)) * _log_uniform(rng, 0.02, 0.3)
         log = log[0] + np.cumsum(np.diff(log, prepend=log[0]) * np.exp(np.clip(pace - pace[seen // 2], -1.5, 1.5)))
-    if rng.random() < 0.1:  # overfitting
-        log += _log_uniform(rng, 0.02, 0.5) * np.logaddexp(0, 2 * (np.minimum(t, 6) - rng.uniform(-3, 3))) / 2
+    if rng.random() < (overfitting):  # overfitting
+        onset = np.exp2(_log_uniform(rng, 0.8, 2) * (np.minimum(t, 6) - rng.uniform(-3, 3)))
+        log += _log_uniform(rng, 0.03, 0.6) * np.log1p(onset)
     if rng.random() < 0.03:
         log[:] = log[seen - 1]
     sigma = _log_uniform(rng, 5e-4, 0.08) if rng.random() < 0.9 else _log_uniform(rng, 1e-6, 0.3)
     noise = rng.standard_t(rng.choice([4, 30]), len(t)) * np.exp2(-rng.uniform(-0.05, 0.3) * np.clip(t, -6, 3))
+    if rng.random() < 0.3:  # neighbouring checkpoints err alike
+        noise = np.convolve(noise, rng.uniform(0.3, 0.9) ** np.arange(12))[: len(t)] / 1.3
     noise += np.cumsum(rng.normal(size=len(t)) * np.sqrt(dt)) * rng.choice([0, 0.3, 1])
     if rng.random() < 0.06:
         log[rng.choice([0, rng.integers(seen)])] += rng.exponential(1)
     error = np.exp(np.minimum(log + sigma * noise, 0))
     return Case(t[:seen], error[:seen], t[seen:], error[seen:], -1)
+
+
+def synthetic_cases(count: int, kind: str, rng: Rng) -> list[Case]:
+    """Overfitting is commonest in losses."""
+    return [synthetic_case(rng, 0.3 if kind == "loss" else 0.05) for _ in range(count)]
 
 
 def as_examples(cases: list[Case], kind: str) -> Examples:
@@ -147,10 +164,10 @@ def as_examples(cases: list[Case], kind: str) -> Examples:
     z = np.where(summary.bounded[:, None], -np.log(np.maximum(1 - u, 1e-6)), u)
     ahead = np.array([c.later_t - c.t[-1] for c in cases])
     columns = (v.astype(np.float32) for v in (np.clip(ahead, 0, KNOTS[-1]), np.clip(z, -12, 12), summary.unit))
-    return Examples(in_blocks(surveyed, [summary.series], 256), *columns, np.array([c.group for c in cases]))
+    return Examples(in_blocks(surveyed, [summary.series], 32), *columns, np.array([c.group for c in cases]))
 
 
-def mixed_kinds(draw: Callable[[int], list[Case]], count: int, shares: tuple[float, float, float]) -> Examples:
+def mixed_kinds(draw: Callable[[int, str], list[Case]], count: int, shares: tuple[float, float, float]) -> Examples:
     kinds = zip(("error", "loss", "reward"), shares, strict=True)
-    parts = [as_examples(draw(int(count * share)), kind) for kind, share in kinds]
+    parts = [as_examples(draw(int(count * share), kind), kind) for kind, share in kinds]
     return jax.tree.map(lambda *v: np.concatenate(v), *parts)

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from bench import data
-from bench.forecast_examples import Examples, mixed_kinds, real_cases, synthetic_case
+from bench.forecast_examples import Examples, mixed_kinds, real_cases, synthetic_cases
 from postacc_jax.curves import Curves, example_curves
 from postacc_kernels.combiner import LEVELS, MEDIAN, Network, output_sizes, quantiles
 from postacc_kernels.extrapolants import KNOTS
@@ -22,8 +22,10 @@ HIDDEN = 128
 STEPS = 10_000
 BATCH = (160, 24, 72)  # examples of LCDB, of taggers and of synthetic curves
 SOURCE_WEIGHTS = (1.0, 2.0, 1.5)
-FEATURE_NOISE = 0.1
+FEATURE_NOISE = 0.25
 DECAY = 0.1
+MUON = 0
+RATE = 3e-3
 _LEVEL_WEIGHTS = np.where(np.arange(len(LEVELS)) == MEDIAN, 4, 1).astype(np.float32)
 
 
@@ -43,9 +45,9 @@ def gather(folder: Path, seed: int) -> list[Examples]:
     lcdb, taggers = data.training_split(data.lcdb(folder, "10")), example_curves()
     datasets = np.unique(lcdb.keys.get_level_values("dataset"), return_inverse=True)[1]
     return [
-        mixed_kinds(lambda n: real_cases(lcdb, datasets, n, rng, False), 160_000, (0.88, 0.06, 0.06)),
-        mixed_kinds(lambda n: real_cases(taggers, corpus_folds(taggers), n, rng, True), 16_000, (0.9, 0.05, 0.05)),
-        mixed_kinds(lambda n: [synthetic_case(rng) for _ in range(n)], 120_000, (0.6, 0.25, 0.15)),
+        mixed_kinds(lambda n, _: real_cases(lcdb, datasets, n, rng, False), 160_000, (0.88, 0.06, 0.06)),
+        mixed_kinds(lambda n, _: real_cases(taggers, corpus_folds(taggers), n, rng, True), 16_000, (0.9, 0.05, 0.05)),
+        mixed_kinds(lambda n, kind: synthetic_cases(n, kind, rng), 120_000, (0.6, 0.25, 0.15)),
     ]
 
 
@@ -58,7 +60,7 @@ def importance(examples: Examples, source: int) -> np.ndarray:
 
 
 def pinball(network: Network, batch: Examples, weight: jax.Array) -> jax.Array:
-    place = jnp.interp(batch.ahead, KNOTS, np.arange(len(KNOTS), dtype=np.float32))
+    place = jnp.interp(batch.ahead, KNOTS.astype(np.float32), np.arange(len(KNOTS), dtype=np.float32))
     hats = jnp.maximum(1 - jnp.abs(place[:, None] - np.arange(len(KNOTS))[:, None]), 0)
     miss = batch.z[:, None] - quantiles(network, batch.panel) @ hats
     loss = miss * (LEVELS[:, None] - (miss < 0))
@@ -69,10 +71,10 @@ def train(sources: list[Examples], members: range, seed: int) -> Network:
     everything = jax.tree.map(lambda *v: jnp.concatenate(v), *sources)
     weight = jnp.concatenate([importance(examples, i) for i, examples in enumerate(sources)])
     starts = np.cumsum([0] + [len(examples.group) for examples in sources])
-    synthetic = np.concatenate([sources[2].panel.features, sources[0].panel.features[:0]])
+    synthetic = sources[2].panel.features
     centre, spread = synthetic.mean(axis=0), synthetic.std(axis=0) + 0.1
-    schedule = optax.warmup_cosine_decay_schedule(0, 3e-3, STEPS // 30, STEPS)
-    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(schedule, weight_decay=DECAY))
+    schedule = optax.warmup_cosine_decay_schedule(0, RATE, STEPS // 30, STEPS)
+    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.contrib.muon(schedule, weight_decay=DECAY, ns_steps=MUON) if MUON else optax.adamw(schedule, weight_decay=DECAY))
 
     @jax.jit
     def fit(layers: list, rows: jax.Array, noise: jax.Array, everything: Examples, weight: jax.Array) -> list:

@@ -61,7 +61,7 @@ class Outlook:
         kept, kind = curves if usable.all() else curves[usable], curves.scale
         summary = summarise(kept)
         run = partial(predict, shipped_network() if network is None else network)
-        self.z[usable] = in_blocks(run, [summary.series], backend.tuning().block >> 8)
+        self.z[usable] = in_blocks(run, [summary.series], backend.tuning().block >> 10)
         self.origin[usable], self.unit[usable] = summary.origin, summary.unit
         self.last_size[usable] = kept.size[kept.layout.last]
         self.ceiling[usable] = np.where(summary.bounded, kind.target, np.inf)
