@@ -46,6 +46,11 @@ def training_split(curves: Curves) -> Curves:
     return curves[curves.keys.get_level_values("dataset") % 3 != 0]
 
 
+def test_split(curves: Curves) -> Curves:
+    """The LCDB curves that may only be scored."""
+    return curves[curves.keys.get_level_values("dataset") % 3 == 0]
+
+
 def from_family(name: str, count: int, levels: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Noisy curves of one family on the sizes of `synthetic`, so that an unbounded solver has an optimum."""
     sizes, scores = synthetic(count, levels, seed)

@@ -37,7 +37,9 @@ def by_stranger(curves: pa.Curves, folds: np.ndarray) -> Callable[[Task], np.nda
     def predict(task: Task) -> np.ndarray:
         bands, fold = np.empty((3, *task.at.shape)), folds[curves.keys.get_indexer(task.seen.keys)]
         for i in np.unique(fold):
-            outlook = Outlook(task.seen[fold == i], jax.tree.map(lambda v, i=i: v[i : i + 1], shipped_network()))
+            outlook = Outlook(
+                task.seen[fold == i], jax.tree.map(lambda v, i=i: v[i : i + 1], shipped_network())
+            )
             bands[:, fold == i] = outlook.read(outlook.bands(COVERAGE), task.at[fold == i])
         return bands
 
@@ -46,9 +48,18 @@ def by_stranger(curves: pa.Curves, folds: np.ndarray) -> Callable[[Task], np.nda
 
 def vision(folder: Path) -> Task:
     table = pd.read_csv(folder / "scaling_sample.csv.gz").query("domain == 'IC'")
-    seen, later = ([rows[rows.training == part] for _, rows in table.groupby(["task", "model"])] for part in (1, 0))
-    at, truth = (pd.DataFrame([rows[name].to_numpy() for rows in later]).to_numpy() for name in ("size", "loss"))
-    return Task(pa.Curves([rows["size"] for rows in seen], [rows["loss"] for rows in seen], "error"), at, truth, log_rms)
+    seen, later = (
+        [rows[rows.training == part] for _, rows in table.groupby(["task", "model"])] for part in (1, 0)
+    )
+    at, truth = (
+        pd.DataFrame([rows[name].to_numpy() for rows in later]).to_numpy() for name in ("size", "loss")
+    )
+    return Task(
+        pa.Curves([rows["size"] for rows in seen], [rows["loss"] for rows in seen], "error"),
+        at,
+        truth,
+        log_rms,
+    )
 
 
 def per_curve(values: np.ndarray, task: Task) -> float:
@@ -75,12 +86,18 @@ def accuracy(name: str, task: Task, predict: Callable, versus: str | None, targe
     others = {key: baseline(task) for key, baseline in BASELINES.items()}
     error, errors = task.error(value), {key: task.error(v) for key, v in others.items()}
     listed = ", ".join(f"{key} {v:.3f}" for key, v in errors.items())
-    yield f"{name}, {len(task.seen)} curves: error {error:.3f}; {listed}", error <= errors["weighted power law"]
+    yield (
+        f"{name}, {len(task.seen)} curves: error {error:.3f}; {listed}",
+        error <= errors["weighted power law"],
+    )
     figure = error / errors[versus] if versus else error
     yield f"    {figure:.3f}{f' of {versus}' if versus else ''} (target {target})", figure <= target
     covered = per_curve((low <= task.truth) & (task.truth <= high), task)
     yield f"    the 90% interval covers {covered:.1%} (target 85% to 96%)", 0.85 <= covered <= 0.96
-    ours, theirs = interval_score(low, high, task), interval_score(*calibrated(others["weighted power law"], task), task)
+    ours, theirs = (
+        interval_score(low, high, task),
+        interval_score(*calibrated(others["weighted power law"], task), task),
+    )
     yield f"    interval score {ours:.2f}; weighted power law {theirs:.2f}", ours < theirs
 
 
@@ -97,7 +114,8 @@ def winners(name: str, curves: pa.Curves, within: str, predict: Callable) -> Ite
     ours, theirs = (won[pick].mean() for pick in picks)
     line = f"{name}, {len(picks[0])} contests, 10% seen: the winner is named in {ours:.0%}; last value {theirs:.0%}"
     if predict is by_everyone:
-        line += f"; mean stated chance {pa.compare(task.seen, task.at[:, 0], within=within).probability[picks[0]].mean():.0%}"
+        stated = pa.compare(task.seen, task.at[:, 0], within=within).probability[picks[0]]
+        line += f"; mean stated chance {stated.mean():.0%}"
     yield line, True
 
 
@@ -105,17 +123,24 @@ def held_out(folder: Path, tuning: bool) -> Iterator[Check]:
     taggers, lcdb = pa.example_curves(), data.lcdb(folder, "10")
     stranger = by_stranger(taggers, corpus_folds(taggers))
     for share in (0.1, 0.2):
-        yield from accuracy(f"taggers, {share:.0%} seen", cut(taggers, share, 0.375, mape), stranger, "paper", 0.4)
+        yield from accuracy(
+            f"taggers, {share:.0%} seen", cut(taggers, share, 0.375, mape), stranger, "paper", 0.4
+        )
     yield from winners("taggers", taggers, "corpus", stranger)
     if tuning:
         curves = data.training_split(lcdb)
         sets = [("LCDB 1.0 out of fold", curves, by_stranger(curves, dataset_folds(curves)), 0.5)]
     else:
-        sets = [("LCDB 1.0 test", data.test_split(lcdb), by_everyone, 0.5), ("LCDB 1.1", data.lcdb(folder, "11"), by_everyone, 0.55)]
+        sets = [
+            ("LCDB 1.0 test", data.test_split(lcdb), by_everyone, 0.5),
+            ("LCDB 1.1", data.lcdb(folder, "11"), by_everyone, 0.55),
+        ]
         yield from accuracy("scaling, vision", vision(folder), by_everyone, None, 0.023)
     for name, curves, predict, target in sets:
         for share in (0.1, 0.2, 0.4):
-            yield from accuracy(f"{name}, {share:.0%} seen", cut(curves, share, 1, points), predict, "last value", target)
+            yield from accuracy(
+                f"{name}, {share:.0%} seen", cut(curves, share, 1, points), predict, "last value", target
+            )
         yield from winners(name, curves, "dataset", predict)
 
 
@@ -133,13 +158,25 @@ def speed() -> Iterator[Check]:
     cold = seconds(lambda: subprocess.run([sys.executable, "-c", first], check=True), 1)
     yield f"a new process, imports and compilation included: {cold:.1f} s", True
     pa.forecast(pa.Curves(*data.synthetic(1, 16)), 8e6)
-    for count, levels, target in ((10_000, 16, 2.0), (100_000, 16, None), (1, 16, None), (1, 1_000_000, None)):
+    for count, levels, target in (
+        (10_000, 16, 2.0),
+        (100_000, 16, None),
+        (1, 16, None),
+        (1, 1_000_000, None),
+    ):
         curves = pa.Curves(*data.synthetic(count, levels))
         took = seconds(lambda c=curves: pa.forecast(c, [2e6, 8e6]), 1 if count > 10_000 else 3)
-        yield f"{count:,} curves of {levels:,} levels: {took:.3g} s" + (f" (target {target})" if target else ""), took <= (target or took)
+        yield (
+            f"{count:,} curves of {levels:,} levels: {took:.3g} s"
+            + (f" (target {target})" if target else ""),
+            took <= (target or took),
+        )
     for levels in (100, 1_000, 10_000, 100_000):
         (sizes,), (scores,) = data.synthetic(1, levels)
-        monitor, rest = pa.Monitor(sizes=sizes[:-51], scores=scores[:-51]), zip(sizes[-51:], scores[-51:], strict=True)
+        monitor, rest = (
+            pa.Monitor(sizes=sizes[:-51], scores=scores[:-51]),
+            zip(sizes[-51:], scores[-51:], strict=True),
+        )
         took = 1000 * seconds(lambda m=monitor, r=rest: m.update(*next(r)), 51)
         yield f"a monitor step after {levels:,} observations: {took:.1f} ms (target 5)", took <= 5
 

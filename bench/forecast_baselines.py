@@ -57,7 +57,9 @@ def weighted_power_law(task: Task) -> np.ndarray:
     seen = Curves.from_flat(seen.layout, seen.size, seen.score, spacing, seen.scale, seen.keys)
     free, held = (fit_traces(seen, name, anchor=0, recency=2) for name in ("pow3", "pow2"))
     beyond = seen.scale.mirror(free.flat_asymptote[last]) > seen.scale.target
-    return np.where(beyond[:, None], held.evaluate(last[:, None], task.at), free.evaluate(last[:, None], task.at))
+    return np.where(
+        beyond[:, None], held.evaluate(last[:, None], task.at), free.evaluate(last[:, None], task.at)
+    )
 
 
 BASELINES = {"last value": last_value, "paper": paper, "weighted power law": weighted_power_law}

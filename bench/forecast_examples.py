@@ -57,9 +57,13 @@ def _densified(rng: Rng, case: Case) -> Case:
 
 
 def _bent(rng: Rng, case: Case) -> Case:
-    """The future turned up or down a little: five corpora show less variety than the next one will."""
-    ahead = case.later_t - case.t[-1]
-    return case._replace(later_error=case.later_error * np.exp(rng.normal(0, 0.012) * ahead**1.5))
+    """The curve with a new wobble, and its future turned a little: five corpora show too little variety."""
+    ahead, steps = case.later_t - case.t[-1], np.diff(case.t, prepend=case.t[0])
+    walk = np.cumsum(rng.normal(size=len(steps)) * np.sqrt(steps)) * rng.uniform(0, 0.012)
+    turn = rng.normal(0, 0.01) * ahead**1.5
+    return case._replace(
+        error=case.error * np.exp(walk - walk[-1]), later_error=case.later_error * np.exp(turn)
+    )
 
 
 def real_cases(curves: Curves, groups: np.ndarray, count: int, rng: Rng, dense: bool) -> list[Case]:
@@ -117,7 +121,9 @@ def _decline(rng: Rng, t: np.ndarray, span: float) -> np.ndarray:
 def synthetic_case(rng: Rng, overfitting: float = 0.05) -> Case:
     """A smooth decline to a floor, with drift, noise, and at times overfitting or outliers."""
     if rng.random() < 0.5:
-        steps = np.arange(int(_log_uniform(rng, 3, 400))) + rng.choice([1, 1, 1, 2, _log_uniform(rng, 0.1, 30)])
+        steps = np.arange(int(_log_uniform(rng, 3, 400))) + rng.choice(
+            [1, 1, 1, 2, _log_uniform(rng, 0.1, 30)]
+        )
         t = np.log2(steps / steps[-1])
     else:
         span = rng.uniform(1.5, 13)
@@ -127,19 +133,27 @@ def synthetic_case(rng: Rng, overfitting: float = 0.05) -> Case:
     t = np.append(t, np.sort(ahead))
     fall = _decline(rng, t, span)
     floor = min(fall[seen - 1] * _log_uniform(rng, 0.1, 10), 5) if rng.random() < 0.9 else 0
-    error = (fall + floor + 1e-9) / (1 + floor) * (rng.uniform(0.7, 1) if rng.random() < 0.4 else _log_uniform(rng, 0.05, 1))
+    error = (
+        (fall + floor + 1e-9)
+        / (1 + floor)
+        * (rng.uniform(0.7, 1) if rng.random() < 0.4 else _log_uniform(rng, 0.05, 1))
+    )
     log = np.log(error)
     dt = np.diff(t, prepend=t[0])
     if rng.random() < 0.8:  # the pace of learning wanders
         pace = np.cumsum(rng.normal(size=len(t)) * np.sqrt(dt)) * _log_uniform(rng, 0.02, 0.3)
-        log = log[0] + np.cumsum(np.diff(log, prepend=log[0]) * np.exp(np.clip(pace - pace[seen // 2], -1.5, 1.5)))
+        log = log[0] + np.cumsum(
+            np.diff(log, prepend=log[0]) * np.exp(np.clip(pace - pace[seen // 2], -1.5, 1.5))
+        )
     if rng.random() < (overfitting):  # overfitting
         onset = np.exp2(_log_uniform(rng, 0.8, 2) * (np.minimum(t, 6) - rng.uniform(-3, 3)))
         log += _log_uniform(rng, 0.03, 0.6) * np.log1p(onset)
     if rng.random() < 0.03:
         log[:] = log[seen - 1]
     sigma = _log_uniform(rng, 5e-4, 0.08) if rng.random() < 0.9 else _log_uniform(rng, 1e-6, 0.3)
-    noise = rng.standard_t(rng.choice([4, 30]), len(t)) * np.exp2(-rng.uniform(-0.05, 0.3) * np.clip(t, -6, 3))
+    noise = rng.standard_t(rng.choice([4, 30]), len(t)) * np.exp2(
+        -rng.uniform(-0.05, 0.3) * np.clip(t, -6, 3)
+    )
     if rng.random() < 0.3:  # neighbouring checkpoints err alike
         noise = np.convolve(noise, rng.uniform(0.3, 0.9) ** np.arange(12))[: len(t)] / 1.3
     noise += np.cumsum(rng.normal(size=len(t)) * np.sqrt(dt)) * rng.choice([0, 0.3, 1])
@@ -163,11 +177,15 @@ def as_examples(cases: list[Case], kind: str) -> Examples:
     u = (later - summary.origin[:, None]) / summary.unit[:, None]
     z = np.where(summary.bounded[:, None], -np.log(np.maximum(1 - u, 1e-6)), u)
     ahead = np.array([c.later_t - c.t[-1] for c in cases])
-    columns = (v.astype(np.float32) for v in (np.clip(ahead, 0, KNOTS[-1]), np.clip(z, -12, 12), summary.unit))
+    columns = (
+        v.astype(np.float32) for v in (np.clip(ahead, 0, KNOTS[-1]), np.clip(z, -12, 12), summary.unit)
+    )
     return Examples(in_blocks(surveyed, [summary.series], 32), *columns, np.array([c.group for c in cases]))
 
 
-def mixed_kinds(draw: Callable[[int, str], list[Case]], count: int, shares: tuple[float, float, float]) -> Examples:
+def mixed_kinds(
+    draw: Callable[[int, str], list[Case]], count: int, shares: tuple[float, float, float]
+) -> Examples:
     kinds = zip(("error", "loss", "reward"), shares, strict=True)
     parts = [as_examples(draw(int(count * share), kind), kind) for kind, share in kinds]
     return jax.tree.map(lambda *v: np.concatenate(v), *parts)

@@ -41,9 +41,15 @@ def on_networks(losses: np.ndarray) -> Iterator[tuple[str, bool]]:
     theirs = np.array([with_patience(row) for row in losses])
     kept, rival = (np.minimum.accumulate(losses, axis=1)[np.arange(len(losses)), i] for i in (ours, theirs))
     epochs = f"stops at epoch {ours.mean() + 1:.1f} on average; patience 10 at {theirs.mean() + 1:.1f}"
-    yield f"monitor on {len(losses)} networks: {epochs}; later on {(ours > theirs).sum()}", (ours <= theirs).all()
+    yield (
+        f"monitor on {len(losses)} networks: {epochs}; later on {(ours > theirs).sum()}",
+        (ours <= theirs).all(),
+    )
     named = f"the named epoch's loss is {kept.mean():.5f}; patience 10 has {rival.mean():.5f}"
-    yield f"    {named}; worse on {(kept > rival).sum()}, by at most {(kept / rival).max() - 1:.2%}", (kept <= rival).all()
+    yield (
+        f"    {named}; worse on {(kept > rival).sum()}, by at most {(kept / rival).max() - 1:.2%}",
+        (kept <= rival).all(),
+    )
 
 
 def checks(folder: Path, tuning: bool) -> Iterator[tuple[str, bool]]:

@@ -13,11 +13,15 @@ def _losses(key: jax.Array) -> jax.Array:
     """One network on its own task: labels from a random teacher network, with a random amount of noise."""
     keys = jax.random.split(key, 9)
     x = jax.random.normal(keys[0], (_TRAIN + _VALIDATION, _INPUTS))
-    teacher = jnp.tanh(x @ jax.random.normal(keys[1], (_INPUTS, 8)) / 3) @ jax.random.normal(keys[2], (8, _CLASSES))
+    teacher = jnp.tanh(x @ jax.random.normal(keys[1], (_INPUTS, 8)) / 3) @ jax.random.normal(
+        keys[2], (8, _CLASSES)
+    )
     labels = jax.random.categorical(keys[3], teacher * jax.random.uniform(keys[4], (), minval=0.7, maxval=4))
     optimiser = optax.adam(10 ** jax.random.uniform(keys[5], (), minval=-3.1, maxval=-1.8))
     shapes = ((_INPUTS, _HIDDEN), (_HIDDEN, _CLASSES))
-    start = [jax.random.normal(k, shape) / np.sqrt(shape[0]) for k, shape in zip(keys[6:8], shapes, strict=True)]
+    start = [
+        jax.random.normal(k, shape) / np.sqrt(shape[0]) for k, shape in zip(keys[6:8], shapes, strict=True)
+    ]
 
     def loss(weights: list, rows: jax.Array) -> jax.Array:
         logits = jax.nn.relu(x[rows] @ weights[0]) @ weights[1]

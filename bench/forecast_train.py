@@ -4,6 +4,7 @@ Member i is trained without tagger corpus i and without fold i of the datasets o
 """
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 import jax
@@ -14,17 +15,17 @@ import optax
 from bench import data
 from bench.forecast_examples import Examples, mixed_kinds, real_cases, synthetic_cases
 from postacc_jax.curves import Curves, example_curves
+from postacc_jax.forecasts.outlook import WEIGHTS
 from postacc_kernels.combiner import LEVELS, MEDIAN, Network, output_sizes, quantiles
 from postacc_kernels.extrapolants import KNOTS
 
 MEMBERS = 5
 HIDDEN = 128
-STEPS = 10_000
+STEPS = 11_000
 BATCH = (160, 24, 72)  # examples of LCDB, of taggers and of synthetic curves
-SOURCE_WEIGHTS = (1.0, 2.0, 1.5)
-FEATURE_NOISE = 0.25
-DECAY = 0.1
-MUON = 0
+SOURCE_WEIGHTS = (1.0, 1.0, 1.5)
+FEATURE_NOISE = 0.25  # in standard deviations; without it the network learns its datasets by heart
+DECAY = 0.1  # of the weights
 RATE = 3e-3
 _LEVEL_WEIGHTS = np.where(np.arange(len(LEVELS)) == MEDIAN, 4, 1).astype(np.float32)
 
@@ -46,7 +47,9 @@ def gather(folder: Path, seed: int) -> list[Examples]:
     datasets = np.unique(lcdb.keys.get_level_values("dataset"), return_inverse=True)[1]
     return [
         mixed_kinds(lambda n, _: real_cases(lcdb, datasets, n, rng, False), 160_000, (0.88, 0.06, 0.06)),
-        mixed_kinds(lambda n, _: real_cases(taggers, corpus_folds(taggers), n, rng, True), 16_000, (0.9, 0.05, 0.05)),
+        mixed_kinds(
+            lambda n, _: real_cases(taggers, corpus_folds(taggers), n, rng, True), 16_000, (0.9, 0.05, 0.05)
+        ),
         mixed_kinds(lambda n, kind: synthetic_cases(n, kind, rng), 120_000, (0.6, 0.25, 0.15)),
     ]
 
@@ -67,14 +70,14 @@ def pinball(network: Network, batch: Examples, weight: jax.Array) -> jax.Array:
     return (loss * _LEVEL_WEIGHTS[:, None] * weight[:, None]).mean()
 
 
-def train(sources: list[Examples], members: range, seed: int) -> Network:
+def train(sources: list[Examples], members: Iterable[int], seed: int) -> Network:
     everything = jax.tree.map(lambda *v: jnp.concatenate(v), *sources)
     weight = jnp.concatenate([importance(examples, i) for i, examples in enumerate(sources)])
     starts = np.cumsum([0] + [len(examples.group) for examples in sources])
     synthetic = sources[2].panel.features
     centre, spread = synthetic.mean(axis=0), synthetic.std(axis=0) + 0.1
     schedule = optax.warmup_cosine_decay_schedule(0, RATE, STEPS // 30, STEPS)
-    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.contrib.muon(schedule, weight_decay=DECAY, ns_steps=MUON) if MUON else optax.adamw(schedule, weight_decay=DECAY))
+    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(schedule, weight_decay=DECAY))
 
     @jax.jit
     def fit(layers: list, rows: jax.Array, noise: jax.Array, everything: Examples, weight: jax.Array) -> list:
@@ -106,8 +109,6 @@ def train(sources: list[Examples], members: range, seed: int) -> Network:
 
 
 def main() -> None:
-    from postacc_jax.forecasts.outlook import WEIGHTS
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=0)

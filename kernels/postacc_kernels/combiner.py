@@ -55,7 +55,9 @@ def quantiles(network: Network, panel: Panel) -> Float[Array, "series level knot
     spread = 0.5 * scale[..., None] * (rate @ _RUNNING)
     shape = (jax.nn.softplus(tails + 0.5).reshape(count, 2, 2, MEDIAN) @ _OUTWARD)[..., None]
     offsets = spread[:, :, None] * (shape[:, 0] + far[None, None] * shape[:, 1])
-    return median[:, None] + jnp.concatenate([-offsets[:, 0, ::-1], 0 * median[:, None], offsets[:, 1]], axis=1)
+    return median[:, None] + jnp.concatenate(
+        [-offsets[:, 0, ::-1], 0 * median[:, None], offsets[:, 1]], axis=1
+    )
 
 
 @compiled()

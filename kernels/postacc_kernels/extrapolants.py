@@ -16,7 +16,9 @@ KNOTS = np.array([0, 0.25, 0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6.5, 8, 11, 15, 20])  #
 _DECAYS = np.array([0.75, 2, 3.5, 7])  # a point's weight is its mass times 2 ** (decay * t)
 _HELD = np.array([0, 0.4, 1.2])  # how much of the end a fit is not shown
 _LOOKS = -np.array([0.12, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8.5, 10])
-_NODES = 14
+_NODES = 18
+_STENCIL = np.arange(-2, 3)
+_TO_QUARTIC = np.linalg.inv(np.vander(_STENCIL, increasing=True))[1:].T  # values to coefficients
 # The four forms: a power and an exponential of 2 ** t in u, then a power and a straight line in z.
 _EXPONENTIAL = np.array([False, True, False, False])[:, None]
 _IN_Z = np.array([False, False, True, True])[:, None]
@@ -62,9 +64,12 @@ def _solve(mean: Array, square: Array, cross: Array, mean_y: Array, cap: Array) 
 
 
 def _fit(
-    clock: Float[Array, "form point"], y: Float[Array, "form point"], weight: Float[Array, "fit point"], cap: Array
+    clock: Float[Array, "form point"],
+    y: Float[Array, "form point"],
+    weight: Float[Array, "fit point"],
+    cap: Array,
 ) -> tuple[Float[Array, "form fit 1"], ...]:
-    """Offset, amplitude and log rate: the best node of a grid, refined on a parabola."""
+    """Offset, amplitude and log rate: the best node of a grid, refined by Newton's method on a quartic."""
     low, step = _LOG_RATES[:, :1], np.diff(_LOG_RATES) / (_NODES - 1)
     nodes = np.arange(_NODES)
     basis = jnp.exp(-np.exp(low + step * nodes[None])[:, None] * clock[..., None])
@@ -72,12 +77,17 @@ def _fit(
     *means, mean_y = jnp.split(jnp.einsum("wp,fpn->fwn", weight, terms), _NODES * np.arange(1, 4), axis=-1)
     explained = _solve(means[0], means[1], means[2], mean_y, cap)[2]
     # Two points fit every rate. A slight pull to the middle decides, so that rounding does not.
-    pull = 1e-7 * ((nodes - 7.3) ** 2)[None, None]
+    pull = 1e-7 * ((nodes - 9.3) ** 2)[None, None]
     explained -= pull * jnp.abs(explained).max(axis=-1, keepdims=True)
-    best = jnp.clip(explained.argmax(axis=-1, keepdims=True), 1, _NODES - 2)
-    left, middle, right = jnp.split(jnp.take_along_axis(explained, best + np.array([[[-1, 0, 1]]]), -1), 3, -1)
-    shift = jnp.clip((right - left) / jnp.maximum(2 * (2 * middle - left - right), 1e-30), -1, 1)
-    log_rate = low[..., None] + step[..., None] * (best + shift)
+    best = explained.argmax(axis=-1, keepdims=True)
+    centre = jnp.clip(best, 2, _NODES - 3)
+    around = jnp.take_along_axis(explained, centre + _STENCIL[None, None], -1)
+    c1, c2, c3, c4 = jnp.split(around @ _TO_QUARTIC, 4, -1)
+    x = start = (best - centre).astype(around.dtype)
+    for _ in range(3):
+        slope, bend = c1 + x * (2 * c2 + x * (3 * c3 + x * 4 * c4)), 2 * c2 + x * (6 * c3 + x * 12 * c4)
+        x = jnp.clip(x + slope / jnp.maximum(-bend, 1e-30), start - 0.7, start + 0.7)
+    log_rate = jnp.clip(centre + x, 0, _NODES - 1) * step[..., None] + low[..., None]
     basis = jnp.exp(-jnp.exp(log_rate) * clock[:, None])
     means = [(weight[None] * v).sum(-1, keepdims=True) for v in (basis, basis * basis, basis * y[:, None])]
     return *_solve(means[0], means[1], means[2], mean_y, cap)[:2], log_rate
@@ -106,7 +116,10 @@ def survey(series: Series) -> Panel:
     top = to_z(jnp.asarray(np.inf), ceiling)
     values = jnp.where(_IN_Z[..., None], jnp.clip(values, -_Z_LIMIT, top), to_z(values, ceiling))
     values = values.reshape(len(_IN_Z), len(_HELD), len(_DECAYS), -1)
-    miss, paths = values[..., : len(t)] - z[None, None, None], values[:, 0, :, len(t) :].reshape(-1, len(KNOTS))
+    miss, paths = (
+        values[..., : len(t)] - z[None, None, None],
+        values[:, 0, :, len(t) :].reshape(-1, len(KNOTS)),
+    )
     misfit = (jnp.abs(miss[:, 0]) * recent[None]).sum(-1).ravel()
     backtest = (miss[:, 1:] * _shares(mass[None] * ~shown[1:])[None, :, None]).sum(-1).ravel()
 

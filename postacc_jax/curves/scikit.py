@@ -28,7 +28,9 @@ def from_sklearn(result: Sequence[Any] | Mapping[str, Sequence[Any]], kind: str 
             size, train, test = (np.asarray(part, float) for part in parts[:3])
             sizes.append(np.broadcast_to(size[:, None], test.shape).ravel())
         except (TypeError, ValueError, IndexError, KeyError):
-            raise InputError(f"curve {name}: expected the (sizes, train scores, test scores) of learning_curve") from None
+            raise InputError(
+                f"curve {name}: expected the (sizes, train scores, test scores) of learning_curve"
+            ) from None
         scores.append(test.ravel())
         both = np.append(train, test)
         highest, lowest = np.fmax.reduce(both, initial=highest), np.fmin.reduce(both, initial=lowest)

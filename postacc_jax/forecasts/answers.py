@@ -1,5 +1,6 @@
 """The score at a size, the gain from going there, and the size that reaches a score."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts.outlook import AHEAD, Outlook, checked_coverage, in_parts
+from postacc_jax.forecasts.outlook import AHEAD, Bands, Outlook, checked_coverage, in_parts
 
 Table = Float[np.ndarray, "curve at"]
 PerCurve = Float[np.ndarray, " curve"]
@@ -32,8 +33,16 @@ def checked_sizes(sizes: ArrayLike, count: int, name: str) -> Table:
     if not (table > 0).all():
         raise InputError(f"`{name}` must be sizes above 0, not {table.min():g}")
     if table.ndim > 2 or len(table) not in (1, count):
-        raise InputError(f"`{name}` has shape {table.shape}: give a list of sizes, or a row for each of {count} curves")
+        raise InputError(
+            f"`{name}` has shape {table.shape}: give a list of sizes, or a row for each of {count} curves"
+        )
     return np.broadcast_to(table, (count, table.shape[1]))
+
+
+def in_users_units(bands: Bands, curves: Curves) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The value, and the low and high ends."""
+    value, worse, better = curves.scale.mirror(bands)
+    return (value, worse, better) if curves.scale.sign > 0 else (value, better, worse)
 
 
 def statuses(curves_usable: np.ndarray, value: np.ndarray) -> Shaped[np.ndarray, "..."]:
@@ -41,7 +50,7 @@ def statuses(curves_usable: np.ndarray, value: np.ndarray) -> Shaped[np.ndarray,
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(ABC):
     curves: Curves
 
     @property
@@ -51,8 +60,8 @@ class Result:
     def __len__(self) -> int:
         return len(self.curves)
 
-    def to_frame(self) -> pd.DataFrame:
-        raise NotImplementedError
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame: ...
 
     def __repr__(self) -> str:
         table = self.to_frame().to_string(max_rows=8, index=False, float_format="{:.6g}".format)
@@ -107,7 +116,9 @@ class SizeFor(Result):
         return np.select(cases, ["too_few", "probably_never", "reached"], "expected")
 
     def to_frame(self) -> pd.DataFrame:
-        return self.curves.key_frame({n: getattr(self, n) for n in ("target", "value", "low", "high", "status")})
+        return self.curves.key_frame(
+            {n: getattr(self, n) for n in ("target", "value", "low", "high", "status")}
+        )
 
 
 def forecast(curves: Curves, at: ArrayLike, coverage: float = 0.9) -> Forecast:
@@ -124,8 +135,7 @@ def forecast(curves: Curves, at: ArrayLike, coverage: float = 0.9) -> Forecast:
     """
     at, coverage = checked_sizes(at, Outlook.count(curves), "at"), checked_coverage(coverage)
     bands = in_parts(curves, lambda outlook, rows: outlook.read(outlook.bands(coverage), at[rows]))
-    value, *ends = curves.scale.mirror(bands)
-    return Forecast(curves, at, value, *ends[:: curves.scale.sign], coverage=coverage)
+    return Forecast(curves, at, *in_users_units(bands, curves), coverage=coverage)
 
 
 def gain(curves: Curves, to: ArrayLike, coverage: float = 0.9) -> Gain:
@@ -142,7 +152,9 @@ def gain(curves: Curves, to: ArrayLike, coverage: float = 0.9) -> Gain:
     return Gain(curves, to, *in_parts(curves, gains), coverage=coverage)
 
 
-def first_crossing(ahead: Float[np.ndarray, "*any node"], margin: Float[np.ndarray, "*any node"]) -> np.ndarray:
+def first_crossing(
+    ahead: Float[np.ndarray, "*any node"], margin: Float[np.ndarray, "*any node"]
+) -> np.ndarray:
     """Where a piecewise linear margin is first at or above 0, or infinity."""
     met = margin >= 0
     i = met.argmax(axis=-1)[..., None]
@@ -160,9 +172,15 @@ def size_for(curves: Curves, target: ArrayLike, coverage: float = 0.9) -> SizeFo
     `target` is one score, or one for each curve. A score that is not reached within 20 doublings has the
     size infinity.
     """
-    count, coverage, targets = Outlook.count(curves), checked_coverage(coverage), checked_numbers(target, "target")
+    count, coverage, targets = (
+        Outlook.count(curves),
+        checked_coverage(coverage),
+        checked_numbers(target, "target"),
+    )
     if targets.shape not in ((), (1,), (count,)):
-        raise InputError(f"`target` has shape {targets.shape}: give one score, or one for each of {count} curves")
+        raise InputError(
+            f"`target` has shape {targets.shape}: give one score, or one for each of {count} curves"
+        )
     kind, targets = curves.scale, np.broadcast_to(targets, count)
     for score in targets[kind.beyond(targets)][:1]:
         raise InputError(f"the target {score:g} is beyond {kind.bound:g}, the bound of the kind {kind.name}")

@@ -9,7 +9,15 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from postacc_jax.curves import Curves
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts.answers import PerCurve, Result, checked_numbers, checked_sizes, first_crossing, statuses
+from postacc_jax.forecasts.answers import (
+    PerCurve,
+    Result,
+    checked_numbers,
+    checked_sizes,
+    first_crossing,
+    in_users_units,
+    statuses,
+)
 from postacc_jax.forecasts.outlook import Outlook, between, checked_coverage, in_parts
 
 # Learners on the same data err alike. This share of a forecast's spread is its own, and decides the lead.
@@ -42,7 +50,17 @@ class Comparison(Result):
         return statuses(Outlook.accepts(self.curves), self.value)
 
     def to_frame(self) -> pd.DataFrame:
-        names = ("at", "value", "low", "high", "leads", "probability", "overtaken_at", "overtakes_at", "status")
+        names = (
+            "at",
+            "value",
+            "low",
+            "high",
+            "leads",
+            "probability",
+            "overtaken_at",
+            "overtakes_at",
+            "status",
+        )
         return self.curves.key_frame({name: getattr(self, name) for name in names})
 
 
@@ -55,7 +73,9 @@ def groups_of(curves: Curves, within: str | None) -> Int[np.ndarray, " curve"]:
     return pd.factorize(curves.keys.get_level_values(within), use_na_sentinel=False)[0]
 
 
-def lead_probabilities(quantiles: Float[np.ndarray, "curve odds"], group: Int[np.ndarray, " curve"]) -> PerCurve:
+def lead_probabilities(
+    quantiles: Float[np.ndarray, "curve odds"], group: Int[np.ndarray, " curve"]
+) -> PerCurve:
     """The chance that each of some independent scores is its group's highest. Quantiles are at `_ODDS`.
 
     The highest has the distribution G, the product of all the F. Each rise of G along a grid is shared out
@@ -75,7 +95,9 @@ def lead_probabilities(quantiles: Float[np.ndarray, "curve odds"], group: Int[np
     # Below the grid lies a mass too small to matter, unless scores are certain: then it is all there is.
     certain = quantiles[:, -1] >= grid[group, 0]
     rise, total = np.diff(log_f), np.diff(log_g)[group]
-    chance = (np.diff(np.exp(log_g))[group] * np.divide(rise, total, out=np.zeros_like(rise), where=total > 0)).sum(1)
+    chance = (
+        np.diff(np.exp(log_g))[group] * np.divide(rise, total, out=np.zeros_like(rise), where=total > 0)
+    ).sum(1)
     chance += certain * np.exp(log_g[group, 0]) / np.maximum(np.bincount(group, certain), 1)[group]
     return chance / np.bincount(group, chance)[group]
 
@@ -84,7 +106,9 @@ def _crossings(curves: Curves, leaders: Curves, at: PerCurve) -> Float[np.ndarra
     """Where each curve's median meets its leader's, searching back from `at` and on from it."""
     first = np.maximum(curves.size[curves.layout.start], leaders.size[leaders.layout.start])
     steps = np.linspace(0, 1, 129) ** 2
-    paths = np.stack([np.log2(first / at)[:, None] * steps, LOOK_AHEAD * np.tile(steps, (len(at), 1))], axis=1)
+    paths = np.stack(
+        [np.log2(first / at)[:, None] * steps, LOOK_AHEAD * np.tile(steps, (len(at), 1))], axis=1
+    )
     sizes = at[:, None] * np.exp2(paths).reshape(len(at), -1)
 
     def medians(outlook: Outlook, rows: slice) -> np.ndarray:
@@ -95,7 +119,9 @@ def _crossings(curves: Curves, leaders: Curves, at: PerCurve) -> Float[np.ndarra
     return np.where(np.isinf(found), np.nan, at * np.exp2(found))
 
 
-def compare(curves: Curves, at: float | PerCurve, coverage: float = 0.9, within: str | None = None) -> Comparison:
+def compare(
+    curves: Curves, at: float | PerCurve, coverage: float = 0.9, within: str | None = None
+) -> Comparison:
     """Who leads at a size, with what probability, and where the other curves cross the leader.
 
     Args:
@@ -120,7 +146,9 @@ def compare(curves: Curves, at: float | PerCurve, coverage: float = 0.9, within:
     table = in_parts(curves, read)
     median, known = table[0], np.flatnonzero(np.isfinite(table[0]))
     probability, *crossings = np.full((3, count), np.nan)
-    probability[known] = lead_probabilities((median + OWN_SPREAD * (table[3:] - median)).T[known], group[known])
+    probability[known] = lead_probabilities(
+        (median + OWN_SPREAD * (table[3:] - median)).T[known], group[known]
+    )
     best = np.full(count, -1)
     ranked = known[np.argsort(-median[known], kind="stable")]
     found, place = np.unique(group[ranked], return_index=True)
@@ -128,8 +156,10 @@ def compare(curves: Curves, at: float | PerCurve, coverage: float = 0.9, within:
     leader = best[group]
     rivals = known[leader[known] != known]
     if len(rivals):
-        loaded = curves[:] if curves.on_disk else curves
-        crossings[0][rivals], crossings[1][rivals] = _crossings(loaded[rivals], loaded[leader[rivals]], sizes[rivals, 0])
-    value, *ends = curves.scale.mirror(table[:3])
-    low, high = ends[:: curves.scale.sign]
-    return Comparison(curves, sizes[:, 0], value, low, high, probability, leader, *crossings, coverage=coverage)
+        crossings[0][rivals], crossings[1][rivals] = _crossings(
+            curves[rivals], curves[leader[rivals]], sizes[rivals, 0]
+        )
+    value, low, high = in_users_units(table[:3], curves)
+    return Comparison(
+        curves, sizes[:, 0], value, low, high, probability, leader, *crossings, coverage=coverage
+    )

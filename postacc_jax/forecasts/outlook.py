@@ -77,12 +77,16 @@ class Outlook:
     def count(curves: Curves) -> int:
         """How many curves there are, if they are curves."""
         if not isinstance(curves, Curves):
-            raise InputError(f"a forecast takes Curves, not {type(curves).__name__}: see Curves and read_curves")
+            raise InputError(
+                f"a forecast takes Curves, not {type(curves).__name__}: see Curves and read_curves"
+            )
         return len(curves)
 
     def _scores(self, z: Float[np.ndarray, "curve node"]) -> Float[np.ndarray, "curve node"]:
         u = np.where(np.isfinite(self.ceiling)[:, None], -np.expm1(-np.maximum(z, -30)), z)
-        return np.clip(self.origin[:, None] + self.unit[:, None] * u, self.floor[:, None], self.ceiling[:, None])
+        return np.clip(
+            self.origin[:, None] + self.unit[:, None] * u, self.floor[:, None], self.ceiling[:, None]
+        )
 
     def path(self, probability: float) -> Float[np.ndarray, "curve ahead"]:
         """A quantile at each of `AHEAD`. Quantiles are linear in log odds, which makes the tails exponential."""
@@ -111,21 +115,26 @@ class Outlook:
         values = paths[:, row, i]
         values += share * (paths[:, row, i + 1] - values)
         values[:, ahead > REACH + _ROUNDING] = np.nan
-        seen = np.nonzero(ahead < -_ROUNDING)
-        if len(seen[0]):
-            values[:, *seen] = values[:, *seen] - values[0][seen] + observed(self.curves, seen[0], sizes[seen])
+        seen = ahead < -_ROUNDING
+        if seen.any():
+            values[:, seen] -= values[0, seen]
+            values[:, seen] += observed(self.curves, np.nonzero(seen)[0], sizes[seen])
         return np.clip(values, self.floor[:, None], self.ceiling[:, None])
 
 
-def in_parts(curves: Curves, answer: Callable[[Outlook, slice], np.ndarray]) -> Float[np.ndarray, "any curve ..."]:
+def in_parts(
+    curves: Curves, answer: Callable[[Outlook, slice], np.ndarray]
+) -> Float[np.ndarray, "any curve ..."]:
     """Joins the answers for runs of curves. That bounds memory and uses every core."""
     parts = max(math.ceil(len(curves) / (backend.tuning().block >> 3)), curves.layout.total >> 20)
     runs = curves.layout.groups(parts) or [slice(0, 0)]
     return np.concatenate(in_parallel(lambda rows: answer(Outlook(curves[rows]), rows), runs), axis=1)
 
 
-def observed(curves: Curves, which: np.ndarray, size: Float[np.ndarray, " query"]) -> Float[np.ndarray, " query"]:
-    """Rising scores between the observations of curves that have two or more. NaN before the first."""
+def observed(
+    curves: Curves, which: np.ndarray, size: Float[np.ndarray, " query"]
+) -> Float[np.ndarray, " query"]:
+    """Rising scores on the lines between observations. NaN before the first."""
     low, high = curves.layout.start[which], curves.layout.last[which]
     for _ in range(int(np.max(high - low, initial=1) - 1).bit_length()):
         middle = (low + high) // 2

@@ -57,7 +57,9 @@ def summarise(curves: Curves) -> Summary:
     places = np.arange(_BINS)
     index = np.cumsum(used)[:, None] - used + np.minimum(places, used - 1)
     base = y[last]  # subtracted first, so that a constant curve stays exactly constant
-    t, y, jitter = ((np.add.reduceat(mass * v, opens) / total)[index] for v in (t, y - layout.spread(base), jitter))
+    t, y, jitter = (
+        (np.add.reduceat(mass * v, opens) / total)[index] for v in (t, y - layout.spread(base), jitter)
+    )
     mass = total[index] * (places < used)
     origin, y = base + y[:, -1], y - y[:, -1:]
 
@@ -65,7 +67,9 @@ def summarise(curves: Curves) -> Summary:
     gap = np.maximum((kind.target - origin)[:, None] - y, 0)
     bounded = (kind.top is not None) | ((kind.sign < 0) & (np.minimum.reduceat(curves.score, first) >= 0))
     recent = mass * np.exp2(3 * t)
-    cushion = 0.03 * (recent * gap).sum(axis=1) / recent.sum(axis=1)  # keeps a perfect score's logarithm finite
+    cushion = (
+        0.03 * (recent * gap).sum(axis=1) / recent.sum(axis=1)
+    )  # keeps a perfect score's logarithm finite
     unit = np.where(bounded, gap[:, -1] + cushion, np.ptp(y, axis=1))
     unit = np.maximum(unit, 1e-9 * np.abs(origin) + 1e-300)
     has_top = np.full(count, kind.top is not None)

@@ -1,0 +1,76 @@
+"""Whether more is worth it, decided from the observations so far."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Shaped
+
+from postacc_jax.curves import Curves
+from postacc_jax.forecasts.answers import PerCurve, Result, in_users_units
+from postacc_jax.forecasts.outlook import AHEAD, Outlook, checked_coverage, in_parts, observed
+from postacc_jax.forecasts.summary import scatter
+from postacc_jax.traces.stopping import Limit
+
+STATES = np.array(["continue", "converged", "worsening", "diverged"])
+PATIENCE = 10  # observations without a new best
+_NEXT, _FAR = np.searchsorted(AHEAD, [1 - 1e-9, 4 - 1e-9])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Verdicts(Result):
+    """For each curve at its last observation. `value`, `low` and `high` are for twice its last size."""
+
+    state: Shaped[np.ndarray, " curve"]
+    gain: PerCurve  # of the next doubling, in points
+    value: PerCurve
+    low: PerCurve
+    high: PerCurve
+    best_size: PerCurve
+    best_score: PerCurve
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.curves.key_frame({name: v for name, v in vars(self).items() if name != "curves"})
+
+
+def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
+    """The fields of `Verdicts` for curves that have observations. The state is an index of `STATES`."""
+    curves, kind, layout = outlook.curves, outlook.curves.scale, outlook.curves.layout
+    score, size, first, last = kind.mirror(curves.score), curves.size, layout.start, layout.last
+    at_best = layout.first(score == layout.spread(np.maximum.reduceat(score, first)))
+    best, stale, bands = score[at_best], last - at_best, outlook.bands(coverage)
+    start = np.median(score[np.minimum(first[:, None] + np.arange(3), last[:, None])], axis=1)
+    now = bands[0, :, 0]
+    point, rounding = kind.point(now, best - start), 1e-9 * np.abs(now) + 1e-300
+    gain, limit = bands[0, :, _NEXT] - now, min_gain * point + rounding
+    slow, patient = gain < limit, stale >= PATIENCE
+
+    tail = score[np.maximum(last + np.arange(-2 * PATIENCE, 1)[:, None], first)]  # (observation, curve)
+    roughness = scatter(np.arange(len(tail))[:, None], tail).sum(axis=0)
+    noise = roughness / np.clip(layout.count - 1, 1, len(tail) - 2) + rounding
+
+    # A flat stretch may be a pause. It is believed if the sizes span eightfold, the last doubling agrees,
+    # and even a lucky sixteenfold would not bring ten times the limit.
+    change = score[last] - observed(curves, np.arange(len(curves)), size[last] / 2)
+    steady = (size[last] >= 7.99 * size[first]) & (np.abs(change) < 2 * limit)
+    converged = slow & steady & (outlook.path(0.95)[:, _FAR] - now < 10 * limit)
+    converged |= slow & patient
+
+    sliding = (np.diff(tail[-PATIENCE // 2 - 1 :], axis=0) < 0).all(axis=0)
+    worsening = slow & (best - now > 4 * noise) & patient
+    worsening |= slow & sliding & (best - now > np.maximum(4 * noise, 2 * limit))
+    ruin = np.maximum(best - start, 50 * kind.point(start, best - start))
+    diverged = (layout.count >= 5) & (ruin > 0) & (start - tail[-2:].max(axis=0) > ruin)
+    state = np.select([diverged, worsening, converged], [3, 2, 1])
+    points = np.where(point == 0, 0 * gain, gain / point)
+    return np.vstack([state, points, size[at_best], curves.score[at_best], bands[:, :, _NEXT]])
+
+
+def judge(curves: Curves, min_gain: float = 1.0, coverage: float = 0.9) -> Verdicts:
+    """What a `Monitor` says after the last observation of each curve."""
+    table, coverage = np.full((7, Outlook.count(curves)), np.nan), checked_coverage(coverage)
+    limit, begun = Limit.checked(None, min_gain).min_gain or 1.0, curves.layout.count > 0
+    if begun.any():
+        table[:, begun] = in_parts(curves[begun], lambda outlook, _: _verdicts(outlook, limit, coverage))
+    state = STATES[np.nan_to_num(table[0]).astype(int)]
+    return Verdicts(curves, state, table[1], *in_users_units(table[4:], curves), table[2], table[3])

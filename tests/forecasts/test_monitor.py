@@ -1,0 +1,78 @@
+import json
+
+import numpy as np
+import pytest
+
+import postacc_jax as pa
+from postacc_kernels.combiner import predict
+
+EPOCHS = np.arange(1.0, 201)
+
+
+def first_stop(sizes, scores, **settings):
+    monitor = pa.Monitor(**settings)
+    for size, score in zip(sizes, scores, strict=True):
+        if monitor.update(size, score).state != "continue":
+            break
+    return monitor, size
+
+
+def test_converges_once_the_true_gain_is_under_the_limit():
+    def law(size):
+        return 90 - 30 * size**-0.7
+
+    sizes = 2 ** np.arange(0, 14, 0.5)
+    monitor, size = first_stop(sizes, law(sizes), min_gain=0.5)
+    assert monitor.state == "converged"
+    assert 0.1 < law(2 * size) - law(size) < 0.55
+
+
+def test_a_noisy_dense_curve_that_still_gains_continues():
+    sizes = np.arange(1.0, 401)
+    losses = 1 + 3 * sizes**-0.3 + np.random.default_rng(0).normal(0, 0.03, len(sizes))
+    assert first_stop(sizes, losses, kind="loss")[0].state == "continue"
+
+
+@pytest.mark.parametrize("noise", [0, 0.003])
+def test_overfitting_is_caught_within_patience(noise):
+    losses = 0.3 + 2 / EPOCHS + EPOCHS / 200 + np.random.default_rng(1).normal(0, noise, len(EPOCHS))
+    monitor, epoch = first_stop(EPOCHS, losses, kind="loss")
+    assert (monitor.state, monitor.best_size) == ("worsening", EPOCHS[losses.argmin()])
+    assert monitor.best_score == losses.min()
+    assert epoch <= monitor.best_size + 10
+
+
+@pytest.mark.parametrize("end", [[np.nan], [np.inf], [40, 900]])
+def test_divergence(end):
+    losses = [2, 1.5, 1.2, 1.0, 0.9, *end]
+    monitor, epoch = first_stop(EPOCHS[: len(losses)], losses, kind="loss")
+    assert (monitor.state, monitor.best_size, epoch) == ("diverged", 5, len(losses))
+
+
+def test_one_spike_is_not_divergence():
+    losses = 1 + 3 / np.sqrt(EPOCHS[:30])
+    losses[12] = 50
+    assert first_stop(EPOCHS[:30], losses, kind="loss")[0].state == "continue"
+
+
+def test_agrees_with_the_batch_resumes_and_never_recompiles(taggers):
+    curve = taggers[0].scheme(step=20_000)
+    monitor = pa.Monitor(sizes=curve.size[:3], scores=curve.score[:3])
+    compiled = predict._cache_size()
+    for size, score in zip(curve.size[3:], curve.score[3:], strict=True):
+        monitor.update(size, score)
+    assert predict._cache_size() == compiled
+    batch = pa.forecast(taggers[:3].scheme(step=20_000), 2 * curve.size[-1])
+    assert [monitor.low, monitor.value, monitor.high] == pytest.approx(
+        [batch.low[0, 0], batch.value[0, 0], batch.high[0, 0]]
+    )
+    resumed = pa.Monitor(**json.loads(json.dumps(monitor.saved())))
+    assert vars(resumed.update(9e5, 93)) == vars(monitor.update(9e5, 93))
+
+
+@pytest.mark.parametrize("observation", [(0, 50), (3, 101), (np.nan, 50), (3, None)])
+def test_a_refused_observation_changes_nothing(observation):
+    monitor = pa.Monitor().update(1, 40).update(2, 45)
+    with pytest.raises(pa.InputError):
+        monitor.update(*observation)
+    assert (monitor.saved()["sizes"], monitor.state, monitor.best_size) == ([1, 2], "continue", 2)
