@@ -11,11 +11,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from postacc_jax.cli import measure, sweep
+from postacc_jax.cli import compare, forecast, measure, sweep
 from postacc_jax.cli.printing import printable
 from postacc_jax.errors import InputError
 
-COMMANDS = {"sweep": sweep, "measure": measure}
+COMMANDS = {"forecast": forecast, "compare": compare, "sweep": sweep, "measure": measure}
 
 
 class _Parser(argparse.ArgumentParser):
