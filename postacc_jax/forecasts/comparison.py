@@ -21,7 +21,7 @@ from postacc_jax.forecasts.answers import (
 from postacc_jax.forecasts.outlook import Outlook, between, checked_coverage, in_parts
 
 # Learners on the same data err alike. This share of a forecast's spread is its own, and decides the lead.
-OWN_SPREAD = 0.8
+OWN_SPREAD = 0.6
 LOOK_AHEAD = 10  # doublings beyond `at` in which a crossing is sought
 _ODDS = np.linspace(-7, 7, 15)
 _FINE = np.linspace(-12, 12, 97)

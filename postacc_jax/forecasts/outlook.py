@@ -15,7 +15,7 @@ from postacc_jax.errors import InputError
 from postacc_jax.forecasts.summary import MIN_OBSERVATIONS, summarise
 from postacc_jax.traces.workers import in_blocks, in_parallel
 from postacc_kernels import backend
-from postacc_kernels.combiner import LEVELS, Network, predict
+from postacc_kernels.combiner import LEVELS, MEDIAN, Network, predict
 from postacc_kernels.extrapolants import KNOTS
 
 WEIGHTS = Path(__file__).with_name("weights.npz")
@@ -25,6 +25,7 @@ AHEAD = np.interp(np.arange(3 * len(KNOTS) - 2) / 3, np.arange(len(KNOTS)), KNOT
 ODDS = np.log(LEVELS / (1 - LEVELS))
 _TO_GRID = np.array([np.interp(AHEAD, KNOTS, row) for row in np.eye(len(KNOTS))])
 _ROUNDING = 1e-12
+_WIDEN = 1.1  # brings the 90% interval from 87% to 90% on datasets that a network has not seen
 
 Bands = Float[np.ndarray, "3 curve ..."]  # the median, the worse end and the better end of an interval
 
@@ -92,7 +93,8 @@ class Outlook:
         """A quantile at each of `AHEAD`. Quantiles are linear in log odds, which makes the tails exponential."""
         i, share = between(ODDS, math.log(probability) - math.log1p(-probability))
         z = self.z[:, i].astype(float)
-        return self._scores((z + share * (self.z[:, i + 1] - z)) @ _TO_GRID)
+        z, median = z + share * (self.z[:, i + 1] - z), self.z[:, MEDIAN]
+        return self._scores((median + _WIDEN * (z - median)) @ _TO_GRID)
 
     def bands(self, coverage: float) -> Bands:
         """The central interval at each of `AHEAD`. Where a bound would narrow it, it keeps its width."""

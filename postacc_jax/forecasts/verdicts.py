@@ -43,7 +43,10 @@ def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
     now = bands[0, :, 0]
     point, rounding = kind.point(now, best - start), 1e-9 * np.abs(now) + 1e-300
     gain, limit = bands[0, :, _NEXT] - now, min_gain * point + rounding
-    slow, patient = gain < limit, stale >= PATIENCE
+    slow = gain < limit
+    # Patience is for sizes like epochs. On a geometric grid a long dip often ends in a rise.
+    close = size[last] < 12 * size[np.maximum(last - PATIENCE, first)]
+    patient = stale >= PATIENCE
 
     tail = score[np.maximum(last + np.arange(-2 * PATIENCE, 1)[:, None], first)]  # (observation, curve)
     roughness = scatter(np.arange(len(tail))[:, None], tail).sum(axis=0)
@@ -54,13 +57,17 @@ def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
     change = score[last] - observed(curves, np.arange(len(curves)), size[last] / 2)
     steady = (size[last] >= 7.99 * size[first]) & (np.abs(change) < 2 * limit)
     converged = slow & steady & (outlook.path(0.95)[:, _FAR] - now < 10 * limit)
-    converged |= slow & patient
+    converged |= slow & patient & close
 
     sliding = (np.diff(tail[-PATIENCE // 2 - 1 :], axis=0) < 0).all(axis=0)
-    worsening = slow & (best - now > 4 * noise) & patient
-    worsening |= slow & sliding & (best - now > np.maximum(4 * noise, 2 * limit))
+    worsening = patient & close & (gain < 3 * limit)
+    worsening |= sliding & (patient | close) & slow & (best - now > 2 * limit)
+    worsening &= best - now > 4 * noise
+
     ruin = np.maximum(best - start, 50 * kind.point(start, best - start))
-    diverged = (layout.count >= 5) & (ruin > 0) & (start - tail[-2:].max(axis=0) > ruin)
+    if kind.name == "reward":  # its points measure its rise, which may be mere noise
+        ruin += 8 * noise
+    diverged = (layout.count >= 5) & (start - tail[-2:].max(axis=0) > ruin + rounding)
     state = np.select([diverged, worsening, converged], [3, 2, 1])
     points = np.where(point == 0, 0 * gain, gain / point)
     return np.vstack([state, points, size[at_best], curves.score[at_best], bands[:, :, _NEXT]])
