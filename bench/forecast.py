@@ -18,6 +18,7 @@ import postacc_jax as pa
 from bench import data, forecast_monitor
 from bench.forecast_baselines import BASELINES, Task, cut, log_rms, mape, points
 from bench.forecast_train import corpus_folds, dataset_folds
+from postacc_jax.curves.ragged import Ragged
 from postacc_jax.forecasts.comparison import groups_of
 from postacc_jax.forecasts.outlook import Outlook, shipped_network
 
@@ -51,9 +52,8 @@ def vision(folder: Path) -> Task:
     seen, later = (
         [rows[rows.training == part] for _, rows in table.groupby(["task", "model"])] for part in (1, 0)
     )
-    at, truth = (
-        pd.DataFrame([rows[name].to_numpy() for rows in later]).to_numpy() for name in ("size", "loss")
-    )
+    layout = Ragged(np.array([len(rows) for rows in later]))
+    at, truth = (layout.pad(pd.concat(later)[name].to_numpy(float)) for name in ("size", "loss"))
     return Task(
         pa.Curves([rows["size"] for rows in seen], [rows["loss"] for rows in seen], "error"),
         at,

@@ -76,3 +76,8 @@ def test_a_refused_observation_changes_nothing(observation):
     with pytest.raises(pa.InputError):
         monitor.update(*observation)
     assert (monitor.saved()["sizes"], monitor.state, monitor.best_size) == ([1, 2], "continue", 2)
+
+
+def test_a_flat_noisy_reward_has_not_diverged():
+    rewards = np.random.default_rng(0).normal(size=(300, 12))
+    assert "diverged" not in pa.judge(pa.Curves(EPOCHS[:12], rewards, "reward")).state
