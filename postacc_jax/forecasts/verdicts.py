@@ -49,8 +49,8 @@ def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
     patient = stale >= PATIENCE
 
     tail = score[np.maximum(last + np.arange(-2 * PATIENCE, 1)[:, None], first)]  # (observation, curve)
-    roughness = scatter(np.arange(len(tail))[:, None], tail).sum(axis=0)
-    noise = roughness / np.clip(layout.count - 1, 1, len(tail) - 2) + rounding
+    roughness = scatter(np.arange(len(tail))[:, None], tail)
+    noise = roughness.sum(axis=0) / np.clip(layout.count - 1, 1, len(tail) - 2) + rounding
 
     # A flat stretch may be a pause. It is believed if the sizes span eightfold, the last doubling agrees,
     # and even a lucky sixteenfold would not bring ten times the limit.
@@ -63,6 +63,8 @@ def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
     worsening = patient & close & (gain < 3 * limit)
     worsening |= sliding & (patient | close) & slow & (best - now > 2 * limit)
     worsening &= best - now > 4 * noise
+    # The bottom of a smooth U is flat too, but it has turned.
+    worsening |= converged & (stale > 0) & (tail[-3] - tail[-1] > 8 * roughness[-4:].mean(axis=0) + rounding)
 
     ruin = np.maximum(best - start, 50 * kind.point(start, best - start))
     if kind.name == "reward":  # its points measure its rise, which may be mere noise

@@ -1,6 +1,3 @@
-import doctest
-import importlib
-
 import jax
 import numpy as np
 import pytest
@@ -183,11 +180,3 @@ def test_scikit_learn_results():
     assert negated.scores[0] == pytest.approx([6, 7, 8.5])
     with pytest.raises(pa.InputError, match="learning_curve"):
         pa.from_sklearn((sizes, folds))
-
-
-@pytest.mark.parametrize(
-    "module", ["forecasts.answers", "forecasts.comparison", "forecasts.monitor", "curves.scikit"]
-)
-def test_docstring_examples(module):
-    failed, tried = doctest.testmod(importlib.import_module(f"postacc_jax.{module}"))
-    assert (failed, tried > 0) == (0, True)

@@ -35,7 +35,9 @@ def test_a_noisy_dense_curve_that_still_gains_continues():
 
 @pytest.mark.parametrize("noise", [0, 0.003])
 def test_overfitting_is_caught_within_patience(noise):
-    losses = 0.3 + 2 / EPOCHS + EPOCHS / 200 + np.random.default_rng(1).normal(0, noise, len(EPOCHS))
+    losses = (
+        0.3 + 2 / EPOCHS + 0.002 * (EPOCHS / 5) ** 3 + np.random.default_rng(1).normal(0, noise, len(EPOCHS))
+    )
     monitor, epoch = first_stop(EPOCHS, losses, kind="loss")
     assert (monitor.state, monitor.best_size) == ("worsening", EPOCHS[losses.argmin()])
     assert monitor.best_score == losses.min()
