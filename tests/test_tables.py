@@ -66,6 +66,7 @@ def with_header(header):
         FRAME.assign(sentences=FRAME["size"] // 20, notes=["redo", *[""] * 5]).to_csv(index=False),
         pd.concat(FRAME.assign(fold=i, accuracy=FRAME["accuracy"] + i) for i in (-1, 1)).to_csv(index=False),
         FRAME.assign(coverage=[1, None, 1, 1, 2, 1]).to_csv(index=False),
+        CLEAN + "# crf,30000,10\n",
         CLEAN + "crf,40000,\ncrf,80000,n/a\n",
         "Accuracy\n" + FRAME.pivot(index="size", columns="tagger", values="accuracy").to_csv(),
     ],
@@ -140,6 +141,7 @@ def test_a_setting_names_curves_and_is_not_averaged(read, column, values):
         ("error", [0.5, 0.1], "error"),
         ("test_error", [12, 0.8], "percent_error"),
         ("mean_squared_error", [12, 8], "loss"),
+        ("neg_mean_squared_error", [-9, -5], "reward"),
         ("return", [-5, 300], "reward"),
     ],
 )
@@ -147,6 +149,74 @@ def test_the_kind_follows_from_name_and_range(column, values, kind):
     curves = pa.read_curves(pd.DataFrame({"size": [1, 2], column: values}))
     assert curves.kind == kind
     assert f"kind: {kind} (inferred)" in curves.notes[0]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"max_depth": [2, 10], "min_samples_leaf": [1, 5]},
+        {"max_depth": [2, 10], "epochs": [1, 5]},
+        {"min_samples_split": [2, 20]},
+        {"text_rep": ["bert", "tfidf"]},
+        {"split": ["in_domain", "ood"]},
+    ],
+)
+@pytest.mark.parametrize("size", ["size", "step"])
+def test_a_grid_of_settings_is_averaged_over_seeds_alone(settings, size):
+    index = pd.MultiIndex.from_product(
+        [*settings.values(), [0, 1], [10, 20, 40]], names=[*settings, "seed", size]
+    )
+    curves = pa.read_curves(pd.DataFrame({"acc": np.linspace(50, 90, len(index))}, index))
+    assert (list(curves.keys.names), curves.layout.count.tolist()) == (
+        list(settings),
+        [3] * 2 ** len(settings),
+    )
+
+
+def test_measurements_in_a_log_name_no_curve():
+    step = np.arange(1, 9001)
+    log = {"step": step, "train_loss": 1 / step, "val_loss": np.where(step % 1500, np.nan, 2 / step)}
+    curves = pa.read_curves(pd.DataFrame(log).assign(gpu_mem=3.71 + step % 2 / 100, is_best=step % 3 == 0))
+    assert curves.sizes.tolist() == [list(range(1500, 9001, 1500))]
+
+
+def test_models_on_different_sizes_stay_apart():
+    table = pd.DataFrame({"params": np.repeat([10, 100], 3), "tokens": [50, 100, 200, 500, 1000, 2000]})
+    assert list(pa.read_curves(table.assign(loss=[5, 4, 3.5, 4.5, 3, 2])).keys) == [10, 100]
+
+
+def test_a_wide_table_keeps_every_learner():
+    rise = np.arange(15)
+    table = {
+        "size": 10 + rise,
+        "svm": 70 + rise,
+        "nb": 72 + rise // 4,
+        "Time Series Forest": 75 + rise,
+        "seconds": 70 + rise,
+    }
+    assert list(pa.read_curves(pd.DataFrame(table), kind="percent").keys) == [
+        "Time Series Forest",
+        "nb",
+        "svm",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("steps", "sizes"),
+    [([0, 100, 200], [100, 200]), ([49, 99, 149], [50, 100, 150]), ([5, 10, 15], [5, 10, 15])],
+)
+def test_steps_become_amounts_of_training(steps, sizes):
+    assert pa.read_curves(pd.DataFrame({"step": steps, "loss": [3, 2, 1]})).size.tolist() == sizes
+
+
+def test_columns_of_any_pandas_type_can_be_present():
+    odd = {
+        "bin": pd.cut([1] * 6, [0, 2]),
+        "half": np.float16(1),
+        "sparse": pd.arrays.SparseArray([0] * 6),
+        "z": 1j,
+    }
+    assert pa.read_curves(FRAME.assign(**odd)).scores.tolist() == pa.read_curves(FRAME).scores.tolist()
 
 
 def test_curves_of_one_row_are_not_averaged():
@@ -187,6 +257,8 @@ def test_options_override_inference(read):
         ("size,accuracy\n1,0.5\n2,0.7\n3,80\n", "neither a fraction nor a percentage"),
         ("size,val_acc,val_loss\n1,0.5,2\n", "could be 'val_acc' or 'val_loss'; choose with --score"),
         ("size;reward\n1;1.250\n2;1.500\n", "line 2: '1.250' in 'reward' can be read two ways"),
+        ('step,perplexity\n1,"12,500"\n2,450\n', "line 2: '12,500' in 'perplexity' can be read two ways"),
+        ("size;acc\n500;80.5\n1.000;84.1\n", "line 3: '1.000' in 'size' can be read two ways"),
         (b"\x89PNG\0\0\1", "not text"),
     ],
 )

@@ -152,6 +152,13 @@ class Curves:
         return f"<Curves: {len(self)} of kind {self.kind}, {self.layout.total} observations>"
 
 
+def require_curves(curves: object) -> None:
+    if not isinstance(curves, Curves):
+        raise InputError(
+            f"expected Curves, not a {type(curves).__name__}: make them with read_curves or Curves"
+        )
+
+
 def _flatten(values: Any, name: str, count: np.ndarray | None) -> tuple[Flat, np.ndarray]:
     """A flat copy and each curve's length. One row stands for every curve, if `count` gives their lengths."""
     try:

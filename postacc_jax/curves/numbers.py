@@ -92,3 +92,22 @@ def readings(column: pa.ChunkedArray) -> dict[str, Reading]:
     if point.bad.sum() != comma.bad.sum():
         return {".": point} if point.bad.sum() < comma.bad.sum() else {",": comma}
     return {"": point} if np.array_equal(point.values, comma.values, equal_nan=True) else found
+
+
+def sample(column: pa.ChunkedArray) -> Float[np.ndarray, " value"]:
+    """The first numbers of a column, however sparse. Empty if it is mostly text."""
+    if pa.types.is_nested(column.type):
+        return np.empty(0)
+    for part in (column[:1000], column):
+        filled = part.drop_null()
+        if is_text(filled):
+            filled = filled.filter(pc.not_equal(filled.cast(pa.string()), ""))
+        reading = next(iter(readings(filled[:1000]).values()))
+        if len(filled):
+            break
+    values = reading.values[np.isfinite(reading.values)]
+    return values if len(values) > reading.bad.sum() else values[:0]
+
+
+def is_numeric(column: pa.ChunkedArray) -> bool:
+    return bool(len(sample(column)))

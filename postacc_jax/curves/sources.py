@@ -3,17 +3,19 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from postacc_jax.curves import names
-from postacc_jax.errors import InputError
+from postacc_jax.errors import InputError, user_path
 
 MAX_FIELD = 10_000  # characters in a name
 _HEAD_ROWS = 100  # where the header is looked for
@@ -40,7 +42,7 @@ def open_sources(source: Any, size: str | None) -> list[Source]:
         return [_from_frame("the table", frame, lambda row: f"row {source.index[row]}")]
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"curves are read from a path or a DataFrame, not a {type(source).__name__}")
-    path = Path(source).expanduser()
+    path = user_path(source)
     try:
         if path.suffix.lower() in _EXCEL:
             return _from_workbook(path, size)
@@ -89,7 +91,12 @@ def _unique(label: str, header: Sequence[Any]) -> list[str]:
 
 def _from_frame(label: str, frame: pd.DataFrame, row_name: Callable[[int], str]) -> Source:
     def column(values: pd.Series) -> pa.ChunkedArray:
-        return pa.chunked_array(pa.array(values.astype("str") if values.dtype == object else values))
+        plain = values.dtype.kind in "iuf" and not isinstance(values.dtype, pd.SparseDtype)
+        if plain and values.dtype == np.float16:
+            values = values.astype(float)
+        return pa.chunked_array(
+            pa.array(values if plain or values.dtype == "str" else values.astype(object).astype("str"))
+        )
 
     header = _unique(label, frame.columns)
     return Source(label, {name: column(frame.iloc[:, i]) for i, name in enumerate(header)}, row_name)
@@ -174,7 +181,10 @@ def _from_text(label: str, text: str, size: str | None) -> Source:
         (skipped.append(line.number) if harmless else broken.append(line))
         return "skip" if harmless else "error"
 
-    body = pa.py_buffer(text.encode())[len("".join(lines[: row + 1]).encode()) :]
+    head = "".join(lines[: row + 1])
+    if text.find("\n# ", len(head) - 1) >= 0:
+        text = head + re.sub(r"(?m)^# [^\r\n]*", "", text[len(head) :])
+    body = pa.py_buffer(text.encode())[len(head.encode()) :]
 
     def parse(handler: Callable[[Any], str] | None) -> pa.Table:
         """Threads are faster, but only without them are the lines numbered."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from postacc_jax.curves import names, numbers, roles
 from postacc_jax.curves.batch import Curves, check, tidy
+from postacc_jax.curves.keys import group, labels, naming_columns
 from postacc_jax.curves.kinds import find_kind
 from postacc_jax.curves.ragged import Ragged
 from postacc_jax.curves.sources import Source, open_sources
@@ -75,7 +76,7 @@ def read_curves(
     order = slice(None) if (code[1:] >= code[:-1]).all() else np.argsort(code, kind="stable")
     columns = (None if v is None else v[order] for v in (part.size, part.score, part.weight))
     curves = Curves.from_flat(*tidy(Ragged(np.bincount(code)), *columns), find_kind(part.kind), keys)  # type: ignore[arg-type]
-    repeats = np.isfinite(part.score).sum() - curves.layout.total
+    repeats = (np.isfinite(part.score) & (part.weight is None or part.weight > 0)).sum() - curves.layout.total
     curves.notes = (
         *dict.fromkeys(p.note for p in parts),
         *([f"{repeats:,} repeated sizes are averaged"] if repeats else []),
@@ -92,7 +93,7 @@ def _group(keys: dict[str, pd.Categorical], rows: int) -> tuple[np.ndarray, pd.I
     """Each row's curve, and the curves' keys."""
     if not keys:
         return np.zeros(rows, int), pd.RangeIndex(1, name="curve")
-    code = roles.group(keys.values(), rows)
+    code = group(keys.values(), rows)
     row = np.empty(int(code.max()) + 1, int)
     row[code] = np.arange(rows)
     frame = pd.DataFrame({name: values.categories[values.codes[row]] for name, values in keys.items()})
@@ -117,7 +118,7 @@ def _join(parts: list[_Part], infer_names: bool) -> _Part:
     file = np.repeat(np.arange(len(parts)), [len(part.size) for part in parts])
     spans = (
         pd.Series(size)
-        .groupby([roles.group(keys.values(), len(size)), file])
+        .groupby([group(keys.values(), len(size)), file])
         .agg(["min", "max"])
         .sort_values("min")
     )
@@ -125,15 +126,15 @@ def _join(parts: list[_Part], infer_names: bool) -> _Part:
         p.has_repeats for p in parts
     )
     if infer_names and (clash or not keys):
-        for labels in (
+        for files in (
             [p.name for p in parts],
             [p.label for p in parts],
             list(range(len(parts))),
         ):
-            if len(set(labels)) == len(parts):
+            if len(set(files)) == len(parts):
                 break
         keys = {
-            "file" if "file" not in keys else "source_file": pd.Categorical(np.array(labels)[file]),
+            "file" if "file" not in keys else "source_file": pd.Categorical(np.array(files)[file]),
             **keys,
         }
     weights = [np.ones(len(p.size)) if p.weight is None else p.weight for p in parts]
@@ -142,9 +143,11 @@ def _join(parts: list[_Part], infer_names: bool) -> _Part:
 
 
 def _numbers(
-    source: Source, name: str, mark: str | None, prefer: str | None
+    source: Source, name: str, given: str | None, mark: str | None, prefer: str | None
 ) -> tuple[numbers.Reading, str | None]:
-    """A column's numbers, and the decimal mark that they show. `prefer` settles a tie that `mark` does not."""
+    """A column's numbers, and the decimal mark that they show. A tie is settled by the mark that
+    was `given`, the `mark` of another column, or what to `prefer`.
+    """
     found = numbers.readings(source.columns[name])
     if len(found) == 1:
         ((shown, reading),) = found.items()
@@ -152,10 +155,16 @@ def _numbers(
     point, comma = found.values()
     row = int(np.argmax(~np.isclose(point.values, comma.values, equal_nan=True)))
     text = source.columns[name][row].as_py()
-    if prefer == "present":
+    same = point.values == comma.values
+    if prefer == "whole" and "," not in text and same.any() and mark != ",":
+        mark = None  # 500 beside 1.000
+    elif prefer == "present" or (
+        prefer is None and "," in text and source.delimiter == ";" and not same.any()
+    ):
         mark = mark or ("," if "," in text else ".")
     elif source.delimiter != ";" and ("," not in text or prefer == "whole"):
         mark = mark or "."
+    mark = given or mark
     if mark is None:
         raise InputError(
             f"{source.place(row)}: {text!r} in {name!r} can be read two ways; give --decimal . or --decimal ,"
@@ -182,21 +191,33 @@ def _read(source: Source, options: _Options) -> _Part:
         )
 
     # An accuracy or an error is under 1,000, so the one mark in it is the decimal one.
-    bounded = find_kind(options.kind).top if options.kind else names.metric(score_names[0]) != "reward"
+    bounded = (
+        find_kind(options.kind).top
+        if options.kind
+        else names.metric(score_names[0]) not in ("reward", "loss")
+    )
     mark, readings = options.decimal, []
     for name in score_names:
-        reading, mark = _numbers(source, name, mark, "present" if bounded else None)
+        reading, mark = _numbers(source, name, options.decimal, mark, "present" if bounded else None)
         readings.append(reading)
     scored = np.any([np.isfinite(reading.values) for reading in readings], axis=0)
-    size_name, sizes, from_zero = _choose_size(source, candidates, options.decimal or mark, scored)
-    rows = scored | np.isfinite(sizes.values)
-    weighing = [_numbers(source, weights, mark, "present")[0]] if weights else []
+    counters = [n for n in candidates if names.is_one_of(n, names.COUNTERS)]
+    choices = counters if candidates[0] in counters else candidates[:1]
+    found = {name: _numbers(source, name, options.decimal, mark, "whole")[0] for name in choices}
+    size_name = choices[0]
+    if len(choices) > 1:  # if scores come twice an epoch, the step
+        size_name = max(found, key=lambda name: len(pd.unique(found[name].values[scored])))
+    sizes, log = found[size_name], size_name in counters
+    from_zero = log and _counts_from_zero(sizes.values)
+    untrained = (sizes.values == 0) & (log and not from_zero)
+    rows = (scored | np.isfinite(sizes.values)) & ~untrained
+    weighing = [_numbers(source, weights, options.decimal, mark, "present")[0]] if weights else []
     columns = zip([size_name, *score_names, str(weights)], [sizes, *readings, *weighing], strict=False)
     for name, reading in columns:
         for row in np.flatnonzero(reading.bad & rows)[:1]:
             text = str(source.columns[name][row].as_py())[:40]
             raise InputError(f"{source.place(row)}: {text!r} in the column {name!r} is not a number")
-    if not scored.any():
+    if not (scored & rows).any():
         raise InputError(f"{source.label} has no observations: the column {score_names[0]!r} is empty")
 
     size, score = (
@@ -205,9 +226,9 @@ def _read(source: Source, options: _Options) -> _Part:
     )
     kind = options.kind or roles.infer_kind(source, score_names, score, any(r.percent for r in readings))
     if options.by is None:
-        keys = roles.naming_columns(source, [size_name, *score_names, *filter(None, [weights])], size, rows)
+        keys = naming_columns(source, [size_name, *score_names, *filter(None, [weights])], size, rows, log)
     else:
-        keys = {name: roles.labels(source, name, rows) for name in given}
+        keys = {name: labels(source, name, rows) for name in given}
     weight = weighing[0].values[rows] if weighing else None
     if len(score_names) > 1:
         again = np.tile(np.arange(len(size)), len(score_names))
@@ -226,7 +247,7 @@ def _read(source: Source, options: _Options) -> _Part:
         if n not in (size_name, weights, *score_names, *keys) and not n.startswith("Unnamed: ")
     ]
     understood: dict[str, Any] = {
-        "size": size_name + (" + 1, as it counts from 0" if from_zero else ""),
+        "size": size_name + " + 1, as it counts from 0" * from_zero + ", without 0" * int(untrained.any()),
         "score": ", ".join(score_names),
         "kind": kind + ("" if options.kind else " (inferred)"),
         "weights": weights,
@@ -242,22 +263,16 @@ def _read(source: Source, options: _Options) -> _Part:
         score,
         weight,
         kind,
-        any(names.is_one_of(n, names.REPEATS) for n in unused),
+        any(names.is_repeat(n) for n in unused),
         note,
     )
 
 
-def _choose_size(
-    source: Source, candidates: list[str], mark: str | None, scored: np.ndarray
-) -> tuple[str, numbers.Reading, bool]:
-    """The size column, its numbers, and whether it is a training log's counter that starts at 0."""
-    name = candidates[0]
-    if not names.is_one_of(name, names.COUNTERS):
-        return name, _numbers(source, name, mark, "whole")[0], False
-    counters = {
-        n: _numbers(source, n, mark, "whole")[0] for n in candidates if names.is_one_of(n, names.COUNTERS)
-    }
-    name = max(
-        counters, key=lambda n: len(pd.unique(counters[n].values[scored]))
-    )  # scored twice an epoch: the step
-    return name, counters[name], any((reading.values == 0).any() for reading in counters.values())
+def _counts_from_zero(steps: np.ndarray) -> bool:
+    """As 0, 1, 2 and 49, 99, 149 do. In 0, 100, 200 the first is a score from before any training."""
+    steps = np.unique(steps[np.isfinite(steps)])
+    if len(steps) < 2 or steps[0] < 0 or (steps % 1).any():
+        return False
+    return bool(
+        steps[1] == 1 if steps[0] == 0 else np.gcd.reduce(steps.astype(int) + 1) >= 5 and len(steps) > 2
+    )
