@@ -50,7 +50,9 @@ def families(sets, count, known):
             )
             for key, level, c in found:
                 if c.excess(1e-3) > 1:
-                    print(f"    miss: {' '.join(map(str, key))}, level {level}: {c.sse:.6g} against {c.best:.6g}")
+                    print(
+                        f"    miss: {' '.join(map(str, key))}, level {level}: {c.sse:.6g} against {c.best:.6g}"
+                    )
 
 
 def main():

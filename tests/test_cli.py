@@ -18,6 +18,7 @@ mine = pa.Pattern("mine", lambda x, c, a: c - a / x, {"c": (-1e3, 1e3), "a": (0,
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(sys, "path", list(sys.path))
     return tmp_path
 
@@ -52,6 +53,10 @@ def test_the_example_sweep(capsys):
         (GOOD, "--out . --force", "not a regular file"),
         (GOOD, "--summary nowhere/a.csv", "cannot write nowhere/a.csv"),
         (GOOD, "--summary in.csv --force", "in.csv is an input"),
+        (GOOD, "--out=~/in.csv --force", "is an input"),
+        (GOOD, "--out " + "x" * 300, "File name too long"),
+        (GOOD, "--out ~nobody-here/a.h5", "does not exist"),
+        (GOOD, "--forecast", "give --at"),
         (GOOD, "--summary sweep.h5", "cannot both be"),
         (GOOD, "--thresholds 0", "a threshold is an angle"),
         (GOOD, "--steps -1", "the step must be a positive size"),

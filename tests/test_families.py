@@ -164,6 +164,8 @@ def test_bounded_linear_parameters_stop_at_their_limits():
         (lambda x, a: a * x, {}, "must take a size and a, b"),
         (lambda x, a, b: a * x**b, {"linear": ["a", "b"]}, "not jointly linear"),
         (lambda x, a, b: a * np.exp(-b * x), {}, "with jax.numpy"),
+        (lambda x, a, b: a * (x / x[0]) ** b, {}, "on that size alone"),
+        (lambda x, a, b: 95 - a / x**b, {"asymptote": 95}, "its asymptote must be"),
         (lambda x, a, b: a * x**b, {"asymptote": "c"}, "'c' is not one of its parameters"),
     ],
 )

@@ -81,6 +81,15 @@ def test_one_curve_reads_only_its_own_values(taggers, path, monkeypatch):
     assert max(lengths) == taggers.layout.count[0]
 
 
+def test_a_closed_store_says_so(taggers, path):
+    pa.save(path, pa.fit_traces(taggers))
+    with pa.load(path) as store:
+        traces = store.traces()
+    for read in (lambda: traces.sse, lambda: traces.curves.sizes, lambda: store.runs):
+        with pytest.raises(pa.InputError, match="closed"):
+            read()
+
+
 def test_a_file_is_replaced_only_by_force(taggers, path):
     path.write_text("precious")
     with pytest.raises(pa.InputError, match="exists"):

@@ -67,6 +67,13 @@ def test_the_true_family_ranks_first_for_each_curve(tmp_path):
         assert store.ranking.set_index("pattern")["wins"].to_dict() == {"pow3": 1, "log2": 1, "last value": 1}
 
 
+def test_the_forecast_sees_what_the_run_saw(taggers, tmp_path):
+    with pa.run_sweep(taggers, tmp_path / "a.h5", at=8e5, forecast=True, min_gains=np.int64(1)) as store:
+        expected = pa.forecast(taggers.up_to(store.runs["clevel"].fillna(np.inf)), 8e5)
+        found = store.runs[["forecast_800000", "low_800000", "high_800000"]]
+    assert_allclose(found, np.hstack([expected.value, expected.low, expected.high]))
+
+
 def test_limits_share_one_fit(taggers, tmp_path, monkeypatch):
     calls = []
     monkeypatch.setattr(

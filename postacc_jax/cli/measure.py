@@ -131,6 +131,9 @@ def _outlook(result: "Measurement", at: list[float] | None) -> str:
     columns["words"] = [f"{size:,.0f}{full * (size == result.corpus_size)}" for size in outlook["size"]]
     left = len(columns)
     columns["accuracy"] = [cell(value, ".2f") for value in outlook["accuracy"]]
+    columns["90% interval"] = [
+        f"{low:.2f} to {high:.2f}" for low, high in zip(outlook["low"], outlook["high"], strict=True)
+    ]
     columns["gain"] = [cell(value, "+.2f") for value in outlook["gain"]]
     return "forecast:\n" + table(columns, left)
 

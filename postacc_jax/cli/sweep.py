@@ -7,7 +7,7 @@ from typing import Any
 
 from postacc_jax.cli import options
 from postacc_jax.cli.options import names, number, numbers
-from postacc_jax.errors import InputError
+from postacc_jax.errors import InputError, user_path
 
 SUMMARY = "Fit every trend of every curve over a grid of settings, and say where each run stops."
 EXAMPLES = """\
@@ -15,7 +15,9 @@ EXAMPLES = """\
   postacc sweep curves.csv --out sweep.h5 --at 300k,800k --summary runs.csv
   postacc sweep curves.csv --out sweep.h5 --patterns all --recencies 0,2 --min-gains 0.5,1"""
 
-_GRID = "patterns kernels steps anchors recencies thresholds min_gains at window within keep loss delta"
+_GRID = (
+    "patterns kernels steps anchors recencies thresholds min_gains at window within forecast keep loss delta"
+)
 _PAPER = {"at": [3e5, 5e5, 8e5], "window": (3e5, 8e5)}
 _PAPER_THRESHOLD = 5.2e-4  # of the paper's running example
 
@@ -74,6 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LOW:HIGH",
         help="sizes for MAPE and DMR (default: all beyond the stop)",
     )
+    add("--forecast", action="store_true", help="add the forecast at those sizes, with a 90%% interval")
     add("--within", metavar="COLUMN", help="DMR compares curves that agree in it (default: corpus)")
     add("--verify", type=int, default=0, metavar="N", help="refit N random trends with another solver")
 
@@ -94,7 +97,7 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def run(arguments: argparse.Namespace) -> None:
     for output in filter(None, (arguments.out, arguments.summary)):
-        if Path(output).resolve() in [Path(file).resolve() for file in arguments.files]:
+        if user_path(output).resolve() in [user_path(file).resolve() for file in arguments.files]:
             raise InputError(f"{output} is an input, and cannot be an output too")
     if arguments.verify < 0 or (arguments.verify and arguments.loss == "huber"):
         raise InputError("--verify takes a number of trends, and the squared loss")

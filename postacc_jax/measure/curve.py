@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from postacc_jax.errors import InputError
+from postacc_jax.errors import InputError, user_path
 from postacc_jax.measure.journal import Journal
 from postacc_jax.measure.learners import describe, find_tagger
 from postacc_jax.measure.levels import measure_levels
@@ -106,7 +106,7 @@ def measure_curve(
 
     if out is None:
         return measure(Journal(None, [], force))
-    path = Path(out).expanduser()
+    path = user_path(out)
     if path.resolve() in [each.resolve() for each in inputs]:
         raise InputError(f"{path} is an input, and cannot be the output too")
     check_output(path, force)

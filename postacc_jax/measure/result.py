@@ -9,6 +9,7 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from postacc_jax.curves import Curves
+from postacc_jax.forecasts import forecast, gain
 from postacc_jax.traces import Stop, fit_traces
 from postacc_jax.traces.stopping import Limit
 
@@ -54,11 +55,18 @@ class Measurement:
         return float(100 * self.planned[self.levels :].sum() / self.planned.sum())
 
     def outlook(self, at: ArrayLike | None = None) -> pd.DataFrame:
-        """The forecast for the full corpus and at the sizes `at`, by default 2 and 4 times that."""
+        """The forecast, with a 90% interval, for the full corpus and at `at`: by default 2 and 4 times that."""
         more = self.corpus_size * np.array([2, 4]) if at is None else np.ravel(at)
         sizes = np.unique(np.append(more, self.corpus_size))
-        value = fit_traces(self.curves).predict(sizes)[:, -1]
-        columns = {"size": sizes, "accuracy": value, "gain": value - self.curves.scores[:, -1:]}
+        found = forecast(self.curves, sizes)
+        value = found.value
+        columns = {
+            "size": sizes,
+            "accuracy": value,
+            "low": found.low,
+            "high": found.high,
+            "gain": gain(self.curves, sizes).value,
+        }
         flat = {name: np.broadcast_to(column, value.shape).ravel() for name, column in columns.items()}
         return self.curves.key_frame(flat, np.repeat(np.arange(len(value)), len(sizes)))
 

@@ -74,9 +74,13 @@ class Pattern:
             raise self._refusal(
                 f"its function must take a size and {', '.join(self.names)}: {error}"
             ) from None
+        if not (self.asymptote is None or isinstance(self.asymptote, str) or callable(self.asymptote)):
+            raise self._refusal('its asymptote must be a parameter\'s name, "bound" or a function')
         named = [self.asymptote] if isinstance(self.asymptote, str) and self.asymptote != "bound" else []
         self.check_names([*self.linear, *self.relative, *named, *(self.start or ())])
         for name, (low, high) in self.ranges.items():
+            if low is None or high is None:
+                raise self._refusal(f"write an open end of the range of {name} as math.inf or -math.inf")
             if name in self.linear and (callable(low) or name in self.relative):
                 raise self._refusal(f"the range of the linear parameter {name} must be two plain numbers")
             if not (math.isfinite(high) if callable(low) else low < high):

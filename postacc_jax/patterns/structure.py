@@ -81,6 +81,19 @@ def probe(model: Model, linear: list[int]) -> Structure:
 
     with jax.enable_x64(True):
         shape = [np.asarray(v) for v in model.decode(list(spread(model, _SAMPLES).T), x / 1.2, np)]
+        params = [
+            x * 0 + 0.7 if i in model.linear else shape[model.nonlinear.index(i)]
+            for i in range(len(model.bounds))
+        ]
+        mixed = np.roll(
+            np.arange(_SAMPLES) // 2 * 2, 7
+        )  # other neighbours, and another first and largest size
+        whole = np.asarray(model.fn(x, x * 0, *params))
+        again = np.asarray(model.fn(x[mixed], x * 0, *(p[mixed] for p in params)))
+        if whole.shape != x.shape or not _same(again, whole[mixed], np.abs(again)):
+            raise InputError(
+                "its value at one size must depend on that size alone, not on x[0], max(x) or the like"
+            )
         for limit in (False, True):
             base = evaluate(none, shape, limit=limit)
             parts = [evaluate(v, shape, limit=limit) - base for v in unit]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
+import pandas as pd
 
 from postacc_jax.curves import Curves
 from postacc_jax.errors import InputError
@@ -130,6 +131,8 @@ class Layout:
 
     def _write_keys(self, group: "_Group") -> None:
         for i, (name, values) in enumerate(self.curves.keys.to_frame(index=False).items()):
+            if values.dtype.kind in "iuf" and not values.hasnans:
+                values = pd.Series(values.to_numpy())  # from pandas' nullable types
             plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
             if not plain and (values := values.astype("str").fillna("")).str.contains("\0").any():
                 raise InputError(f"a curve's {name} holds a NUL character, which a store cannot")

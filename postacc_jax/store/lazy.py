@@ -9,6 +9,13 @@ import pandas as pd
 
 from postacc_jax.curves import Curves, Kind
 from postacc_jax.curves.ragged import Ragged
+from postacc_jax.errors import InputError
+
+
+def still_open(item: h5py.HLObject) -> Any:
+    if not item:
+        raise InputError("the store is closed: read what you need first, or copy it into memory with [:]")
+    return item
 
 
 class Stretch:
@@ -20,7 +27,7 @@ class Stretch:
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         if isinstance(index, slice):
             first, stop, _ = index.indices(self.length)
-            return self.variable[self.start + first : self.start + stop]
+            return still_open(self.variable)[self.start + first : self.start + stop]
         runs = np.split(index, np.flatnonzero(np.diff(index) != 1) + 1)
         return np.concatenate([self[run[0] : run[-1] + 1] if len(run) else self[0:0] for run in runs])
 
@@ -31,7 +38,11 @@ class StoredCurves(Curves):
         self._group = group
 
     def _read(self, name: str, index: Any = slice(None)) -> Any:
-        return Stretch(self._group[name], 0, self.layout.total)[index] if name in self._group else None
+        return (
+            Stretch(self._group[name], 0, self.layout.total)[index]
+            if name in still_open(self._group)
+            else None
+        )
 
     size = cached_property(lambda self: self._read("size"))  # type: ignore[assignment]
     score = cached_property(lambda self: self._read("score"))  # type: ignore[assignment]

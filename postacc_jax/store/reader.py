@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from postacc_jax.curves import KINDS, Curves
-from postacc_jax.errors import InputError
+from postacc_jax.errors import InputError, user_path
 from postacc_jax.patterns import PATTERNS, Pattern, find_pattern
 from postacc_jax.store.layout import FORMAT, VERSION
-from postacc_jax.store.lazy import StoredCurves, Stretch
+from postacc_jax.store.lazy import StoredCurves, Stretch, still_open
 from postacc_jax.store.writer import beside
 from postacc_jax.traces import Traces
 from postacc_jax.traces.result import Unloaded
@@ -33,11 +33,15 @@ class Store:
     """The results in a file, read when they are asked for. They can be read until it is closed."""
 
     def __init__(self, path: Path, file: h5py.File, patterns: Sequence[Pattern] = ()) -> None:
-        self.path, self._file = path, file
+        self.path, self._handle = path, file
         self.given = {pattern.name: pattern for pattern in patterns}
         self.kind = _text(file.attrs["kind"])
         self.settings: dict[str, Any] = json.loads(file.attrs["settings"])  # of the sweep that made it
         self.patterns: list[str] = list(file.get("traces", ()))  # those with traces
+
+    @property
+    def _file(self) -> h5py.File:
+        return still_open(self._handle)
 
     @cached_property
     def _keys(self) -> pd.Index:
@@ -83,7 +87,7 @@ class Store:
         """Patterns and the last observed value, by their error on observations that they had not seen."""
         rows, count, group = [], len(self.curves), self._file["runs"]
         names = self.settings.get("patterns", [])
-        for start in range(0, self.run_count, count * len(self.settings.get("limits", [0]))):
+        for start in range(0, self.run_count, max(count, 1) * len(self.settings.get("limits", [0]))):
             settings = {name: group[name][start] for name in _SETTINGS[:4]}
             code = group["pattern"][start]
             contenders = {names[code - 1]: ("holdout_error", "rank")}
@@ -152,7 +156,7 @@ class Store:
         return found[0]
 
     def close(self) -> None:
-        self._file.close()
+        self._handle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -161,13 +165,15 @@ class Store:
         self.close()
 
     def __repr__(self) -> str:
+        if not self._handle:
+            return f"<Store {self.path}: closed>"
         patterns = ", ".join(self.patterns) or "no pattern"
         return f"<Store {self.path}: {len(self.curves)} curves, traces of {patterns}, {self.run_count} runs>"
 
 
 def load(path: str | os.PathLike[str], patterns: Sequence[Pattern | str] = ()) -> Store:
     """Opens a store. It never runs code from the file: give your own `patterns` to predict with them."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     given = [find_pattern(pattern) for pattern in patterns]
     incomplete = InputError(
         f"{path} is incomplete: its sweep is running, or was stopped and resumes if run again"

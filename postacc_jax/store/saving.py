@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from postacc_jax.curves import Curves
-from postacc_jax.errors import InputError
+from postacc_jax.errors import InputError, user_path
 from postacc_jax.store.layout import Block, Layout, Scheme, trend_writes
 from postacc_jax.store.writer import open_writer
 from postacc_jax.traces import Traces
@@ -36,6 +35,6 @@ def save(
         set(blocks)
     ) < len(blocks):
         raise InputError("the traces in one store must differ in their pattern's name or their settings")
-    with open_writer(Path(path).expanduser(), force, layout, {}) as writer:
+    with open_writer(user_path(path), force, layout, {}) as writer:
         for traces, offset in zip(many, layout.offsets, strict=True):
             writer.write(trend_writes(traces, offset))

@@ -24,7 +24,10 @@ def beside(path: Path, suffix: str) -> Path:
 
 
 def check_output(path: Path, force: bool) -> None:
-    if path.is_dir() or (path.exists() and not path.is_file()):
+    with writing(path):
+        irregular = beside(path.absolute(), ".partial").is_dir() if path.name else True
+        irregular |= path.exists() and not path.is_file()
+    if irregular:
         raise InputError(f"cannot write {path}: it is not a regular file")
     if path.exists() and not force:
         raise InputError(f"{path} exists; choose another name, or replace it with --force (force=True)")

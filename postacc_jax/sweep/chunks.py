@@ -7,12 +7,13 @@ import numpy as np
 
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import Ragged, pick
+from postacc_jax.forecasts import forecast
 from postacc_jax.patterns import Pattern
 from postacc_jax.store.layout import Block, Layout, Writes, trend_writes
 from postacc_jax.sweep.grid import Grid
 from postacc_jax.sweep.holdout import holdout_errors
 from postacc_jax.sweep.scoring import control_levels, mape
-from postacc_jax.traces import Traces, fit_traces
+from postacc_jax.traces import Stop, Traces, fit_traces
 from postacc_jax.traces.settings import check_lengths
 from postacc_jax.traces.stopping import Limit
 
@@ -110,6 +111,7 @@ def _run(grid: Grid, curves: Curves, traces: Traces, limit: Limit) -> dict[str, 
             f"param_{n}": pick(p, trend)
             for n, p in zip(traces.pattern.names, traces.trends.params, strict=True)
         },
+        **(_forecast(grid, traces.curves, stop) if grid.forecast else {}),
         "status": stop.reason,
         "clevel": stop.size,
         "level": stop.level,
@@ -118,3 +120,10 @@ def _run(grid: Grid, curves: Curves, traces: Traces, limit: Limit) -> dict[str, 
         "mape": errors,
         "scored_from": pick(curves.size, pick(index, np.where(layout.count > 0, layout.start, -1), -1)),
     }
+
+
+def _forecast(grid: Grid, curves: Curves, stop: Stop) -> dict[str, Any]:
+    """From the same observations as the run's trend."""
+    found = forecast(curves.up_to(np.nan_to_num(stop.size, nan=np.inf)), grid.at)
+    table = np.stack([found.value, found.low, found.high], axis=2).reshape(len(curves), -1)
+    return dict(zip(grid.forecast_columns, table.T, strict=True))

@@ -40,6 +40,7 @@ class Grid:
     window: tuple[float, float] | None
     within: str | None
     keep_traces: bool
+    forecast: bool
 
     @classmethod
     def checked(
@@ -56,6 +57,7 @@ class Grid:
         at: Any = None,
         window: tuple[float, float] | None = None,
         within: str | None = None,
+        forecast: bool = False,
         keep: str = "traces",
         loss: str = "squared",
         delta: float | None = None,
@@ -76,6 +78,8 @@ class Grid:
             raise InputError(f"there are {len(sizes)} sizes to predict at, and the most is {MAX_AT}")
         if window is not None and not (len(window) == 2 and 0 <= window[0] <= window[1]):
             raise InputError(f"the window must be two sizes, the smaller first, not {window}")
+        if forecast and not (sizes and np.isfinite(sizes).all()):
+            raise InputError("a forecast needs finite sizes to predict at: give --at")
         if keep not in ("traces", "runs"):
             raise InputError(f"keep is traces or runs, not {keep!r}")
         column = names.match(within or "corpus", curves.keys.names)
@@ -89,7 +93,15 @@ class Grid:
         settings = (Settings.checked(curves.scale, a, r, loss, delta) for a in axes[2] for r in axes[3])
         window = None if window is None else (float(window[0]), float(window[1]))
         return cls(
-            families, schemes, list(dict.fromkeys(settings)), limits, sizes, window, column, keep == "traces"
+            families,
+            schemes,
+            list(dict.fromkeys(settings)),
+            limits,
+            sizes,
+            window,
+            column,
+            keep == "traces",
+            bool(forecast),
         )
 
     def block(self, number: int) -> Block:
@@ -107,6 +119,11 @@ class Grid:
         return [f"at_{np.format_float_positional(size, trim='-')}" for size in self.at]
 
     @property
+    def forecast_columns(self) -> list[str]:
+        sizes = [name.removeprefix("at_") for name in self.at_columns if self.forecast]
+        return [f"{part}_{size}" for size in sizes for part in ("forecast", "low", "high")]
+
+    @property
     def run_variables(self) -> dict[str, type]:
         params = [f"param_{name}" for pattern in self.patterns for name in pattern.names]
         settings = ["kernel", "step", "anchor", "recency", *Limit._fields]
@@ -116,6 +133,7 @@ class Grid:
             "mape",
             "dmr",
             *self.at_columns,
+            *self.forecast_columns,
             "level",
             "prediction_level",
             "rises",
@@ -133,7 +151,13 @@ class Grid:
         tuples = {
             name: [v._asdict() for v in getattr(self, name)] for name in ("schemes", "settings", "limits")
         }
-        rest = {"at": self.at, "window": self.window, "within": self.within, "keep_traces": self.keep_traces}
+        rest = {
+            "at": self.at,
+            "window": self.window,
+            "within": self.within,
+            "keep_traces": self.keep_traces,
+            "forecast": self.forecast,
+        }
         return {"patterns": [pattern.name for pattern in self.patterns], **tuples, **rest}
 
     def fingerprint(self, curves: Curves, *more: Any) -> str:

@@ -33,7 +33,8 @@ def holdout_errors(traces: Traces, least_level: int) -> Float[np.ndarray, "2 cur
     last, first = (
         pick(curves.score, np.where(layout.count > 0, index, -1)) for index in (layout.last, layout.start)
     )
-    point = curves.scale.point(last, last - first)
+    point = np.asarray(curves.scale.point(last, last - first))
+    point = np.where(point > 0, point, np.nan)
     errors = np.where(trend[..., 0] >= 0, errors, 0).sum(axis=2) / (trend[..., 0] >= 0).sum(axis=1) / point
     errors[0, pick(traces.trends.status, layout.last, 0) == Status.NOT_APPLICABLE] = np.nan
     return errors

@@ -10,7 +10,8 @@ import jax
 from tqdm import tqdm
 
 from postacc_jax.curves import Curves
-from postacc_jax.errors import InputError
+from postacc_jax.curves.batch import require_curves
+from postacc_jax.errors import InputError, user_path
 from postacc_jax.store import Store, load
 from postacc_jax.store.writer import beside, check_output, open_writer, progress, writing
 from postacc_jax.sweep import executors
@@ -25,6 +26,7 @@ CHUNK_SIZE = {"cpu": 1 << 19, "gpu": 1 << 23}  # trends; a chunk takes about 300
 
 def plan_sweep(curves: Curves, chunk_size: int = CHUNK_SIZE["cpu"], **settings: Any) -> Plan:
     """Checks a sweep and lays it out, without fitting or writing anything."""
+    require_curves(curves)
     if chunk_size < 1:
         raise InputError(f"the chunk size must be 1 or more, not {chunk_size}")
     grid = Grid.checked(curves, **settings)
@@ -38,7 +40,7 @@ def plan_sweep(curves: Curves, chunk_size: int = CHUNK_SIZE["cpu"], **settings: 
         )
         scheme = " under the scheme" if longest < curves.layout.count.max(initial=0) else ""
         raise InputError(f"too few observations: {where} has {longest}{scheme}, and a trend needs {least}")
-    return Plan(curves, grid, chunk_size)
+    return Plan(curves, grid, int(chunk_size))
 
 
 def run_sweep(
@@ -65,11 +67,11 @@ def run_sweep(
         chunk_size: about how many trends a chunk holds.
         log: gets a line of text now and then. With it, a terminal also shows a progress bar.
         settings: `patterns`, `kernels`, `steps`, `anchors`, `recencies`, `thresholds`, `min_gains` and `at`,
-            each one value or several, and `window=(low, high)`, `within`, `keep`, `loss` and `delta`.
+            each one value or several, and `window=(low, high)`, `within`, `forecast`, `keep`, `loss` and `delta`.
             They mean what the command line's options do.
     """
     say = log or (lambda line: None)
-    out, table = Path(out).expanduser(), None if summary is None else Path(summary).expanduser()
+    out, table = user_path(out), None if summary is None else user_path(summary)
     _check_outputs(out, table, force)
     devices = executors.find_devices(None if scheduler else device)
     platform = (device or "").partition(":")[0] if scheduler else devices[0].platform

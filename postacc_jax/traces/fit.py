@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import jax
 
 from postacc_jax.curves import Curves
+from postacc_jax.curves.batch import require_curves
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import Pattern, find_pattern
 from postacc_jax.traces.general import GeneralFit
@@ -45,10 +46,9 @@ def fit_traces(
     >>> traces.asymptote.round(3)
     array([[nan, nan, 90., 90.]])
     """
+    require_curves(curves)
     pattern = find_pattern(pattern)
     settings = Settings.checked(curves.scale, anchor, recency, loss, delta)
-    if not isinstance(curves, Curves):
-        raise InputError(f"fit_traces takes Curves, not a {type(curves).__name__}: see read_curves")
     check_lengths(curves, settings)
     family = Family.of(pattern, curves.scale)
     given = [_by_index(pattern, family, values) for values in (start, pattern.start) if values is not None]

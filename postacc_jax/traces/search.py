@@ -12,6 +12,7 @@ from postacc_kernels.starts import spread
 
 KEPT = 2  # optima that a search hands on
 TURNS = 4  # neighbouring levels use different starts, and then try each other's optima
+_THOROUGH = 20  # searches of a curve; later ones have so many observations that fewer starts do as well
 _NEAR = 0.02  # of a coordinate's range: points this close lead to the same optimum
 
 
@@ -47,9 +48,12 @@ def distinct(results: Results, count: int, within: float = np.inf) -> Starts:
 
 
 def explore(solver: Solver, count: int, turn: Int[np.ndarray, " problem"]) -> Starts:
-    """Points near the best `KEPT` optima that `count` starts lead to."""
+    """Points near the best `KEPT` optima that `count` starts lead to. `turn` numbers a curve's searches."""
     starts = spread(solver.model, TURNS * count).reshape(TURNS, count, -1)[turn % TURNS]
+    late, fewer = turn >= _THOROUGH, count if count <= 16 else count // 4
+    starts[late, fewer:] = np.nan
     starts = distinct(solver.descend(starts, _steps(solver.model, 1)), max(count // 3, KEPT))
+    starts[late, max(fewer // 3, KEPT) :] = np.nan
     return distinct(solver.descend(starts, _steps(solver.model, 3.5)), KEPT)
 
 

@@ -36,7 +36,7 @@ class Settings(NamedTuple):
             raise InputError(f"unknown loss {loss!r}: choose squared or huber")
         if delta is not None and not (loss == "huber" and 0 < delta < math.inf):
             raise InputError("delta must be above 0, and goes with the huber loss")
-        return cls(anchor, float(recency), loss, delta)
+        return cls(anchor, float(recency), loss, None if delta is None else float(delta))
 
 
 def check_lengths(curves: Curves, settings: Settings) -> None:

@@ -40,7 +40,7 @@ class Limit(NamedTuple):
             raise InputError(f"a threshold is an angle above 0 and under 90 degrees, not {threshold:g}")
         if min_gain is not None and not 0 < min_gain < math.inf:
             raise InputError(f"min_gain is a number of points above 0, not {min_gain:g}")
-        return cls(threshold, 1.0 if threshold is None and min_gain is None else min_gain)
+        return cls(None, float(min_gain or 1)) if threshold is None else cls(float(threshold), None)
 
     def gain(self, size: Float[np.ndarray, " trend"]) -> Float[np.ndarray, " trend"] | float:
         """The points for each doubling that the limit allows."""
