@@ -34,7 +34,9 @@ def default_starts(model: Model) -> int:
 
 def _steps(model: Model, each: float) -> Effort:
     """A rough descent, of `each` evaluations for each nonlinear parameter."""
-    return Effort(int(each * max(len(model.nonlinear), 2)), 1e-3, 1e-4)
+    size = len(model.nonlinear)
+    # With many parameters, cautious first steps reach the best optimum more often.
+    return Effort(int(each * max(size, 2)), 0.1 if size > 2 else 1e-3, 1e-5)
 
 
 def distinct(results: Results, count: int, within: float = np.inf) -> Starts:
