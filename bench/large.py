@@ -39,7 +39,7 @@ def table(count, levels, path):
 
 def memory(folder):
     source, out = folder / "in.parquet", folder / "out.h5"
-    for count, anchors in ((625, 10), (625, 100), (6250, 10)):
+    for count, anchors in ((625, 10), (6250, 10)):
         write_table(source, count)
         seconds, peak = process(*SWEEP, source, "--out", out, "--anchors", ",".join(map(str, range(anchors))))
         figure = f"{peak:.2f} GB, {seconds:.1f} s, {out.stat().st_size / 1e9:.1f} GB on disk"

@@ -67,6 +67,10 @@ def test_running_sums_stay_within_each_series(series):
     assert Ragged([len(values) for values in series]).accumulate(np.add, flat).tolist() == expected
 
 
+def test_thinning_spreads_evenly():
+    assert Ragged([2, 0, 9]).thin(3)[1].tolist() == [0, 1, 2, 5, 8]
+
+
 @pytest.mark.parametrize(
     ("sizes", "scores", "options", "message"),
     [

@@ -51,6 +51,13 @@ class Ragged:
         chosen = Ragged(self.count[series] if count is None else count)
         return chosen, np.arange(chosen.total) + chosen.spread(self.start[series] - chosen.start)
 
+    def thin(self, most: int) -> tuple["Ragged", Int[np.ndarray, " flat"]]:
+        """At most `most` evenly spread elements of each series, and where they lie here."""
+        kept = Ragged(np.minimum(self.count, most))
+        return kept, kept.spread(self.start) + (kept.level - 1) * kept.spread(self.count) // kept.spread(
+            kept.count
+        )
+
     def keep(self, mask: Bool[np.ndarray, " flat"]) -> "Ragged":
         """The layout of the elements where `mask` is set."""
         where = np.flatnonzero(mask)

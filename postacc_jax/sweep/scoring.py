@@ -10,7 +10,9 @@ from postacc_jax import metrics
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import Ragged, pick
 
-MAX_RIVALS = 1_000  # DMR compares every pair, so larger groups get none
+# DMR compares every pair of curves at every level, which these bound.
+MAX_RIVALS = 300
+_MAX_LEVELS = 160  # the paper has about 100
 _BATCH = 1 << 20  # comparisons at a time
 
 Window = tuple[float, float] | None
@@ -71,7 +73,8 @@ class Rivals:
         """`estimate(curves, sizes)` gives the runs' trends at sizes of shape (run, level)."""
         out = np.full(len(self.curves), np.nan)
         layout, index = control_levels(self.curves, np.where(self.compared, clevel, np.nan), window)
-        scored = np.flatnonzero(layout.count)
+        layout, kept = layout.thin(_MAX_LEVELS)
+        index, scored = index[kept], np.flatnonzero(layout.count)
         alike = pd.Series(scored).groupby([self.size[scored], np.frexp(layout.count[scored])[1]])
         for (rivals, octave), runs in alike:
             for batch in np.array_split(

@@ -94,12 +94,10 @@ class Rule:
         self.prediction_level = pick(layout.level, self.prediction)
         self.known = layout.level > layout.spread(self.prediction_level)
 
-        pairs = np.where(self.prediction < 0, 0, layout.last - self.prediction - 1)
-        sample = Ragged(np.minimum(pairs, _PAIRS))
-        steps = (sample.level - 1) * sample.spread(pairs) // sample.spread(sample.count)
-        self.rises = (
-            sample.sum(~self._shape(sample.spread(self.prediction) + 1 + steps).descends) / sample.count
-        )
+        pairs = Ragged(np.where(self.prediction < 0, 0, layout.last - self.prediction - 1))
+        sample, kept = pairs.thin(_PAIRS)
+        index = kept + sample.spread(self.prediction + 1 - pairs.start)
+        self.rises = sample.sum(~self._shape(index).descends) / sample.count
 
     def _shape(self, index: Index) -> _Shape:
         size, params = self.curves.size, self.trends.params
