@@ -68,7 +68,7 @@ def beside_minpack(name, count, levels, target, pattern=None):
         minpack(name, max(1, 320 // levels), levels, pattern),
     )
     figure = (
-        f"{ours * 1e6:6.2f} us, MINPACK {theirs * 1e6:5.0f} us: {theirs / ours:5.0f}x, better on {beaten:.1%}"
+        f"{ours * 1e6:6.2f} us, MINPACK {theirs * 1e6:5.0f} us: {theirs / ours:6.1f}x, better on {beaten:.1%}"
     )
     report(
         f"{pattern.name if pattern else name}, {count:,} curves of {levels:,} levels",
