@@ -14,10 +14,11 @@ from postacc_jax.sweep.grid import Grid
 from postacc_jax.sweep.holdout import holdout_errors
 from postacc_jax.sweep.scoring import control_levels, mape
 from postacc_jax.traces import Stop, Traces, fit_traces
+from postacc_jax.traces.result import scores_at
 from postacc_jax.traces.settings import check_lengths
 from postacc_jax.traces.stopping import Limit
 
-_GENERAL_COST = 4  # the general solver's chunks are this much smaller
+_GENERAL_COST = 8  # the general solver's chunks are this much smaller
 
 
 class Chunk(NamedTuple):
@@ -103,14 +104,13 @@ def _run(grid: Grid, curves: Curves, traces: Traces, limit: Limit) -> dict[str, 
     trend = stop.trend
     estimates = traces.evaluate(trend[:, None], [np.inf, *grid.at])
     layout, index = control_levels(curves, stop.size, grid.window)
-    errors = mape(layout, traces.evaluate(layout.spread(trend), curves.size[index]), curves.score[index])
+    params = [pick(p, trend) for p in traces.trends.params]
+    scores = scores_at(traces.family, curves.scale, [layout.spread(p) for p in params], curves.size[index])
+    errors = mape(layout, scores, curves.score[index])
     return {
         **{name: np.nan if value is None else value for name, value in limit._asdict().items()},
         **dict(zip(["asymptote", *grid.at_columns], estimates.T, strict=True)),
-        **{
-            f"param_{n}": pick(p, trend)
-            for n, p in zip(traces.pattern.names, traces.trends.params, strict=True)
-        },
+        **{f"param_{name}": p for name, p in zip(traces.pattern.names, params, strict=True)},
         **(_forecast(grid, traces.curves, stop) if grid.forecast else {}),
         "status": stop.reason,
         "clevel": stop.size,

@@ -21,7 +21,7 @@ from postacc_jax.sweep.grid import Grid
 from postacc_jax.sweep.scoring import MAX_RIVALS, Rivals
 from postacc_jax.sweep.summary import write_summary
 
-CHUNK_SIZE = {"cpu": 1 << 19, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
+CHUNK_SIZE = {"cpu": 900_000, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
 
 
 def plan_sweep(curves: Curves, chunk_size: int = CHUNK_SIZE["cpu"], **settings: Any) -> Plan:
