@@ -65,13 +65,13 @@ def metric(text: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _own(name: str) -> str:
+def without_run(name: str) -> str:
     """Weights & Biases writes "run - metric"."""
     return name.rpartition(" - ")[2]
 
 
 def is_spread(name: str) -> bool:
-    own = _own(name)
+    own = without_run(name)
     return is_one_of(own, _SPREAD) or (is_one_of(own, _ENDS) and (bool(metric(own)) or len(words(own)) == 1))
 
 
@@ -87,7 +87,7 @@ def is_extra(name: str) -> bool:
 
 def is_measurement(name: str) -> bool:
     """A column that usually changes along a curve without being its score."""
-    return is_extra(name) or size_rank(_own(name)) is not None
+    return is_extra(name) or size_rank(without_run(name)) is not None
 
 
 def is_model_size(name: str) -> bool:
@@ -104,7 +104,7 @@ def score_columns(names: Sequence[str], place: str) -> list[str]:
     """The likeliest score column. Several, such as `acc_svm` and `acc_nb`, are one for each learner."""
 
     def rank(name: str) -> tuple[bool, bool, bool, bool]:
-        own = _own(name)
+        own = without_run(name)
         return (
             is_one_of(own, _TRAINING),
             metric(own) == "score",
@@ -112,9 +112,9 @@ def score_columns(names: Sequence[str], place: str) -> list[str]:
             not is_one_of(own, _HELD_OUT),
         )
 
-    ranks = {name: rank(name) for name in names if metric(_own(name)) and not is_spread(name)}
+    ranks = {name: rank(name) for name in names if metric(without_run(name)) and not is_spread(name)}
     best = [name for name in ranks if ranks[name] == min(ranks.values())]
-    if len(best) > 1 and (not ranks[best[0]][2] or len({metric(_own(name)) for name in best}) > 1):
+    if len(best) > 1 and (not ranks[best[0]][2] or len({metric(without_run(name)) for name in best}) > 1):
         raise InputError(f"{place}: the score could be {' or '.join(map(repr, best))}; choose with --score")
     return best
 

@@ -74,7 +74,7 @@ def _in_step(values: Rows, scores: Rows) -> bool:
 
 def infer_kind(source: Source, score_names: list[str], scores: Rows, percent: bool) -> str:
     """From the names, which give the direction, and the range, which gives the unit."""
-    hints = (score_names[0].rpartition(" - ")[2], source.title, PurePath(source.label).name)
+    hints = (names.without_run(score_names[0]), source.title, PurePath(source.label).name)
     metric = next((m for m in map(names.metric, hints) if m and m != "score"), None)
     scores = scores[np.isfinite(scores)]
     # A spreadsheet shows 0.85 as 85%, so under a header that says percent an accuracy below 1 is in doubt.

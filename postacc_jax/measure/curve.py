@@ -14,7 +14,7 @@ from postacc_jax.measure.learners import describe, find_tagger
 from postacc_jax.measure.levels import measure_levels
 from postacc_jax.measure.result import Measurement
 from postacc_jax.measure.splits import make_folds, plan_levels
-from postacc_jax.store.writer import alone, beside, check_output, inert, writing
+from postacc_jax.store.writer import alone, beside, check_output, inert, whole_text
 from postacc_jax.taggers import Corpus, read_corpus, read_tag_map
 from postacc_jax.taggers.corpus import Sentence
 from postacc_jax.taggers.reading import Source
@@ -33,13 +33,8 @@ def _load(corpus: Any) -> Corpus:
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:
-    """The file appears whole or not at all."""
-    new = beside(path, ".new.partial")
-    with writing(path), new.open("w", encoding="utf-8", newline="") as file:
+    with whole_text(path) as file:
         table.assign(corpus=inert(table["corpus"]), tagger=inert(table["tagger"])).to_csv(file, index=False)
-        file.flush()
-        os.fsync(file.fileno())
-    new.replace(path)
 
 
 def measure_curve(

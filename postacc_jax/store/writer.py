@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, TextIO
 
 import filelock
 import h5py
@@ -52,6 +52,20 @@ def inert(text: pd.Series) -> pd.Series:
     return text.mask(
         text.str.match(r"\s*[=+\-@]|[\t\r]") & pd.to_numeric(text, errors="coerce").isna(), "'" + text
     )
+
+
+@contextlib.contextmanager
+def whole_text(path: Path) -> Iterator[TextIO]:
+    """A text file that appears whole or not at all."""
+    new = beside(path, ".new.partial")  # `.partial` may hold the work that this file comes from
+    try:
+        with writing(path), new.open("w", encoding="utf-8", newline="") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        new.replace(path)
+    finally:
+        new.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:

@@ -5,19 +5,13 @@ from pathlib import Path
 import pandas as pd
 
 from postacc_jax.store import Store
-from postacc_jax.store.writer import beside, inert, writing
+from postacc_jax.store.writer import inert, whole_text
 
 
 def write_summary(store: Store, path: Path) -> None:
-    """The file appears whole or not at all."""
-    partial = beside(path, ".partial")
-    try:
-        with writing(path), partial.open("w", encoding="utf-8", newline="") as file:
-            for i, runs in enumerate(store.run_batches()):
-                for name in runs.columns[: store.curves.keys.nlevels]:
-                    if not pd.api.types.is_numeric_dtype(runs[name]):
-                        runs[name] = inert(runs[name].astype("str"))
-                runs.to_csv(file, index=False, header=not i and inert(pd.Series(runs.columns)).tolist())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with whole_text(path) as file:
+        for i, runs in enumerate(store.run_batches()):
+            for name in runs.columns[: store.curves.keys.nlevels]:
+                if not pd.api.types.is_numeric_dtype(runs[name]):
+                    runs[name] = inert(runs[name].astype("str"))
+            runs.to_csv(file, index=False, header=not i and inert(pd.Series(runs.columns)).tolist())

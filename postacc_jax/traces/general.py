@@ -74,7 +74,7 @@ class GeneralFit:
         self.rough = np.zeros(curves.layout.total, bool)
 
     def compress(self, span: float) -> Compressed:
-        anchor = self.settings.anchor if self.model.limit else 0.0
+        anchor = self.family.anchor(self.settings)
         return Compressed(self.curves, anchor, self.settings.recency, span)
 
     def record(self, table: Table, results: Results) -> None:

@@ -38,7 +38,7 @@ def fit_on_grid(curves: Curves, family: Family, plan: grid.Grid, settings: Setti
     if (settings.recency or plan.offset is None) and plan.squares and finer.nodes <= MAX_NODES:
         plan = finer  # recency, or a fixed asymptote, makes the error change faster with the shape
     like = (Trends.blank(len(family.model.bounds), (), Status.NONE), np.zeros((), np.uint8))
-    args = (curves.scale.target, settings.anchor if family.model.limit else 0.0, settings.recency)
+    args = (curves.scale.target, family.anchor(settings), settings.recency)
     trends, doubt = run_along(
         curves, _Step(plan, family), partial(grid.start, plan), backend.tuning().stride, like, args
     )

@@ -108,7 +108,7 @@ class Rule:
     def _guards(self, index: Index, limit: Limit) -> dict[str, Mask]:
         """Which trends pass each test, under the reason for failing it."""
         shape, recent, level = self._shape(index), self.recent, self.curves.layout.level[index]
-        anchor = self.settings.anchor if self.family.model.limit else 0
+        anchor = self.family.anchor(self.settings)
         squares = self.trends.sse[index] - anchor * shape.gap**2
         variance = squares / self.weight[index] * level / (level - len(self.trends.params))
         rise = shape.value - np.maximum(shape.start, recent.origin[self.curves.layout.owner[index]])

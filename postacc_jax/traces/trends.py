@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from postacc_jax.curves import Kind
 from postacc_jax.patterns import Pattern
+from postacc_jax.traces.settings import Settings
 from postacc_kernels.backend import keep
 from postacc_kernels.model import Fit, Model, Params
 
@@ -51,6 +52,10 @@ class Family(NamedTuple):
     @classmethod
     def of(cls, pattern: Pattern, kind: Kind) -> "Family":
         return cls(pattern.model(kind.mirror), pattern.structure.offset, kind.sign, pattern.sizes_above)
+
+    def anchor(self, settings: Settings) -> float:
+        """The anchor's weight. A family without an asymptote ignores it."""
+        return settings.anchor if self.model.limit else 0.0
 
     def mirror(self, values: Any, target: Any) -> Any:
         return values if self.sign > 0 else target - values

@@ -40,7 +40,7 @@ def standard_errors(
 ) -> Float[np.ndarray, "trend parameter"]:
     """NaN unless the trend is OK and has more observations than parameters. The anchor counts as one."""
     out = np.full((curves.layout.total, len(trends.params)), np.nan)
-    anchor = settings.anchor if family.model.limit else 0.0
+    anchor = family.anchor(settings)
     freedom = curves.layout.level + (anchor > 0) - len(trends.params)
     wanted = (trends.status == Status.OK) & (freedom > 0)
 
