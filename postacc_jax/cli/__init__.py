@@ -9,6 +9,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from postacc_jax.cli import compare, forecast, measure, sweep
@@ -16,6 +17,7 @@ from postacc_jax.cli.printing import printable
 from postacc_jax.errors import InputError
 
 COMMANDS = {"forecast": forecast, "compare": compare, "sweep": sweep, "measure": measure}
+_RESUMABLE = ("sweep", "measure")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -57,11 +59,20 @@ def _set_up_jax() -> None:
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
 
 
+def _find_users_modules(arguments: argparse.Namespace) -> None:
+    """As under `python -m`, but only on request: a folder of data should not be able to supply code."""
+    names = [getattr(arguments, "tagger", None) or "", *(getattr(arguments, "patterns", None) or ())]
+    if any(":" in name for name in names):
+        sys.path.append(str(Path.cwd()))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = argparse.Namespace(command=None)
     try:
-        arguments = _parser().parse_args(argv)
+        _parser().parse_args(argv, arguments)
+        _find_users_modules(arguments)
         if "jax" not in sys.modules:
             _set_up_jax()
         COMMANDS[arguments.command].run(arguments)
@@ -71,7 +82,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt as interrupt:
-        print("\ninterrupted", *getattr(interrupt, "__notes__", ()), sep=": ", file=sys.stderr, flush=True)
+    except KeyboardInterrupt:
+        advice = ": run the same command again to resume" * (arguments.command in _RESUMABLE)
+        print(f"\ninterrupted{advice}", file=sys.stderr, flush=True)
         os._exit(130)  # a normal exit would wait for the threads that are inside XLA
     return 0

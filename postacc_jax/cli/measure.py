@@ -1,8 +1,6 @@
 """`postacc measure`."""
 
 import argparse
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from postacc_jax.cli.options import number, numbers
@@ -91,8 +89,6 @@ def _tagger(arguments: argparse.Namespace) -> Any:
     commands = arguments.train_command, arguments.tag_command
     if any(commands) and (arguments.tagger or not all(commands)):
         raise InputError("give both --train-command and --tag-command, and no --tagger")
-    if ":" in (arguments.tagger or ""):
-        sys.path.append(str(Path.cwd()))  # as under `python -m`
     tagger = ShellTagger(*commands) if any(commands) else find_tagger(arguments.tagger or "thede-harper")
     given = {n: v for n in ("decoder", "candidates", "floor") if (v := getattr(arguments, n)) is not None}
     if given and not isinstance(tagger, HmmTagger):
@@ -146,12 +142,8 @@ def run(arguments: argparse.Namespace) -> None:
     how = {name: getattr(arguments, name) for name in ("format", "tags", "columns", "encoding")}
     corpus = read_corpus(arguments.corpus, **how)
     print(printable(str(corpus)), flush=True)
-    try:
-        scheme = {name: getattr(arguments, name) for name in _SCHEME.split()}
-        result = measure_curve(corpus, tagger, progress=True, **scheme)
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note("run the same command again to resume")
-        raise
+    scheme = {name: getattr(arguments, name) for name in _SCHEME.split()}
+    result = measure_curve(corpus, tagger, progress=True, **scheme)
     resumed = f"; {result.resumed:,} runs resumed" if result.resumed else ""
     folds = f"{result.folds} of {arguments.folds} folds of {_SPLITS[result.split]}"
     print(printable(f"wrote {arguments.out}: {result.levels:,} levels, {folds}{resumed}"), flush=True)

@@ -1,13 +1,12 @@
 """`postacc sweep`, which is also `python -m postacc_jax.sweep`."""
 
 import argparse
-import sys
-from pathlib import Path
 from typing import Any
 
 from postacc_jax.cli import options
 from postacc_jax.cli.options import names, number, numbers
-from postacc_jax.errors import InputError, user_path
+from postacc_jax.errors import InputError
+from postacc_jax.files import user_path
 
 SUMMARY = "Fit every trend of every curve over a grid of settings, and say where each run stops."
 EXAMPLES = """\
@@ -88,8 +87,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {name: value for name in _GRID.split() if (value := getattr(arguments, name)) is not None}
-    if any(":" in name for name in given.get("patterns", ())):
-        sys.path.append(str(Path.cwd()))  # as under `python -m`
     if arguments.files:
         return given
     return _PAPER | ({} if "min_gains" in given else {"thresholds": [_PAPER_THRESHOLD]}) | given
@@ -116,12 +113,9 @@ def run(arguments: argparse.Namespace) -> None:
     how = {
         name: getattr(arguments, name) for name in ("force", "summary", "device", "scheduler", "chunk_size")
     }
-    try:
-        store = run_sweep(curves, arguments.out, log=lambda line: print(line, flush=True), **how, **settings)
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note("run the same command again to resume")
-        raise
-    with store:
+    with run_sweep(
+        curves, arguments.out, log=lambda line: print(line, flush=True), **how, **settings
+    ) as store:
         print(sweep_tables.describe(store))
         print(f"wrote {' and '.join(filter(None, (arguments.out, arguments.summary)))}", flush=True)
         if arguments.verify:

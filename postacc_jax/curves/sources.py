@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from postacc_jax.curves import names
-from postacc_jax.errors import InputError, user_path
+from postacc_jax.errors import InputError
+from postacc_jax.files import user_path
 
 MAX_FIELD = 10_000  # characters in a name
 _HEAD_ROWS = 100  # where the header is looked for

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from postacc_jax.errors import InputError, user_path
+from postacc_jax.errors import InputError
+from postacc_jax.files import alone, beside, check_output, inert, user_path, whole_text
 from postacc_jax.measure.journal import Journal
 from postacc_jax.measure.learners import describe, find_tagger
 from postacc_jax.measure.levels import measure_levels
 from postacc_jax.measure.result import Measurement
 from postacc_jax.measure.splits import make_folds, plan_levels
-from postacc_jax.store.writer import alone, beside, check_output, inert, whole_text
 from postacc_jax.taggers import Corpus, read_corpus, read_tag_map
 from postacc_jax.taggers.corpus import Sentence
 from postacc_jax.taggers.reading import Source

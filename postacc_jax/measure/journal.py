@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from postacc_jax.errors import InputError
+from postacc_jax.files import writing
 from postacc_jax.measure.scoring import Score
-from postacc_jax.store.writer import writing
 
 Key = tuple[int, int, int]  # tag set, fold, training sentences
 

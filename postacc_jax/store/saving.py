@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from postacc_jax.curves import Curves
-from postacc_jax.errors import InputError, user_path
+from postacc_jax.errors import InputError
+from postacc_jax.files import user_path
 from postacc_jax.store.layout import Block, Layout, Scheme, trend_writes
 from postacc_jax.store.writer import open_writer
 from postacc_jax.traces import Traces

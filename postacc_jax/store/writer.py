@@ -6,66 +6,16 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from time import monotonic
-from typing import Any, TextIO
+from typing import Any
 
-import filelock
 import h5py
 import numpy as np
-import pandas as pd
 
 from postacc_jax.errors import InputError
+from postacc_jax.files import alone, beside, check_output, writing
 from postacc_jax.store.layout import Layout, Writes
 
 _COMMIT_SECONDS = 1.0  # of work that a kill may cost, beyond the chunks in flight
-
-
-def beside(path: Path, suffix: str) -> Path:
-    return path.with_name(path.name + suffix)
-
-
-def check_output(path: Path, force: bool) -> None:
-    with writing(path):
-        irregular = beside(path.absolute(), ".partial").is_dir() if path.name else True
-        irregular |= path.exists() and not path.is_file()
-    if irregular:
-        raise InputError(f"cannot write {path}: it is not a regular file")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists; choose another name, or replace it with --force (force=True)")
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: the folder {path.parent} is not writable")
-
-
-@contextlib.contextmanager
-def writing(path: Path, advice: str = "") -> Iterator[None]:
-    """Turns a failure of the disk into one line."""
-    try:
-        yield
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
-        raise InputError(f"cannot write {path}: {cause}{advice}") from error
-
-
-def inert(text: pd.Series) -> pd.Series:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return text.mask(
-        text.str.match(r"\s*[=+\-@]|[\t\r]") & pd.to_numeric(text, errors="coerce").isna(), "'" + text
-    )
-
-
-@contextlib.contextmanager
-def whole_text(path: Path) -> Iterator[TextIO]:
-    """A text file that appears whole or not at all."""
-    new = beside(path, ".new.partial")  # `.partial` may hold the work that this file comes from
-    try:
-        with writing(path), new.open("w", encoding="utf-8", newline="") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        new.replace(path)
-    finally:
-        new.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:
@@ -177,20 +127,3 @@ def open_writer(
             _sync(partial)
             before_rename(partial)
             partial.replace(out)
-
-
-@contextlib.contextmanager
-def alone(out: Path) -> Iterator[None]:
-    """The system frees this lock when its process dies, so a killed sweep never blocks the next."""
-    path = beside(out, ".lock")
-    lock = filelock.FileLock(path, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"another process is writing {out}") from None
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):
-            path.unlink()
-        lock.release()

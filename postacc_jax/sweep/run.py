@@ -11,9 +11,10 @@ from tqdm import tqdm
 
 from postacc_jax.curves import Curves
 from postacc_jax.curves.batch import require_curves
-from postacc_jax.errors import InputError, user_path
+from postacc_jax.errors import InputError
+from postacc_jax.files import beside, check_output, user_path, writing
 from postacc_jax.store import Store, load
-from postacc_jax.store.writer import beside, check_output, open_writer, progress, writing
+from postacc_jax.store.writer import open_writer, progress
 from postacc_jax.sweep import executors
 from postacc_jax.sweep.chunks import Plan
 from postacc_jax.sweep.final import compare_runs

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from postacc_jax.files import inert, whole_text
 from postacc_jax.store import Store
-from postacc_jax.store.writer import inert, whole_text
 
 
 def write_summary(store: Store, path: Path) -> None:

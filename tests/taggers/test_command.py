@@ -9,7 +9,7 @@ import pytest
 
 import postacc_jax as pa
 from postacc_jax.cli import main
-from postacc_jax.store.writer import alone
+from postacc_jax.files import alone
 
 from .language import as_columns, invent
 

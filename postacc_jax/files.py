@@ -1,0 +1,86 @@
+"""Users' paths, and output that is written safely: whole or not at all, and by one process at a time."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from postacc_jax.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded where that is possible; `Path.expanduser` raises for an unknown user."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected a path, not a {type(path).__name__}")
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def beside(path: Path, suffix: str) -> Path:
+    return path.with_name(path.name + suffix)
+
+
+def check_output(path: Path, force: bool) -> None:
+    with writing(path):
+        irregular = beside(path.absolute(), ".partial").is_dir() if path.name else True
+        irregular |= path.exists() and not path.is_file()
+    if irregular:
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists; choose another name, or replace it with --force (force=True)")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: the folder {path.parent} is not writable")
+
+
+@contextlib.contextmanager
+def writing(path: Path, advice: str = "") -> Iterator[None]:
+    """Turns a failure of the disk into one line."""
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
+        raise InputError(f"cannot write {path}: {cause}{advice}") from error
+
+
+def inert(text: "pd.Series") -> "pd.Series":
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. A signed number is harmless."""
+    number = text.str.fullmatch(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+    return text.mask(text.str.normalize("NFKC").str.match(r"\s*[=+\-@]|[\t\r]") & ~number, "'" + text)
+
+
+@contextlib.contextmanager
+def whole_text(path: Path) -> Iterator[TextIO]:
+    """A text file that appears whole or not at all."""
+    new = beside(path, ".new.partial")  # `.partial` may hold the work that this file comes from
+    try:
+        with writing(path), new.open("w", encoding="utf-8", newline="") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        new.replace(path)
+    finally:
+        new.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def alone(out: Path) -> Iterator[None]:
+    """The system frees this lock when its process dies, so a killed sweep never blocks the next."""
+    import filelock  # slow to import, and only writers need it
+
+    path = beside(out, ".lock")
+    lock = filelock.FileLock(path, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another process is writing {out}") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            path.unlink()
+        lock.release()
