@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from postacc_jax.cli import compare, forecast, measure, sweep
-from postacc_jax.cli.printing import printable
 from postacc_jax.errors import InputError
+from postacc_jax.wording import printable
 
 COMMANDS = {"forecast": forecast, "compare": compare, "sweep": sweep, "measure": measure}
 _RESUMABLE = ("sweep", "measure")

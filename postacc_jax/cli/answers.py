@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from postacc_jax.cli import options
 from postacc_jax.cli.options import number
-from postacc_jax.cli.printing import cell, printable
 from postacc_jax.errors import InputError
+from postacc_jax.wording import printable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,10 +16,6 @@ if TYPE_CHECKING:
     from postacc_jax.curves import Curves
 
 SHOWN = 40  # curves in a terminal; JSON holds all
-NO_FORECAST = {
-    "too_few": "no forecast: it needs 3 observations",
-    "out_of_range": "no forecast: before the first size, or over a million times the last",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,25 +82,3 @@ def print_json(answer: dict[str, Any]) -> None:
 
 def name(row: dict[str, Any], without: str | None = None) -> str:
     return printable(" ".join(str(v) for key, v in row["curve"].items() if key != without))
-
-
-def amount(value: float) -> str:
-    """A size or a sum of money."""
-    return cell(value, ",.0f" if 1000 <= value < 1e15 else ".4g")
-
-
-def rough(value: float) -> str:
-    """An estimated amount, to three digits."""
-    return "never" if value == math.inf else amount(float(f"{value:.3g}"))
-
-
-def score(value: float, kind: str, sign: str = "") -> str:
-    return cell(value, sign + (".2f" if kind.startswith("percent") else "#.4g"))
-
-
-def interval(low: float, high: float, kind: str, sign: str = "") -> str:
-    return "-" if math.isnan(low) else f"{score(low, kind, sign)} to {score(high, kind, sign)}"
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:g}%"

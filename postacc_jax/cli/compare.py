@@ -5,10 +5,11 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from postacc_jax.cli import answers
-from postacc_jax.cli.answers import NO_FORECAST, SHOWN, amount, interval, percent, records, rough, score
+from postacc_jax.cli.answers import SHOWN, records
 from postacc_jax.cli.options import number
-from postacc_jax.cli.printing import printable, table
+from postacc_jax.cli.printing import table
 from postacc_jax.errors import InputError
+from postacc_jax.wording import CLEAR, NO_FORECAST, amount, chance, interval, percent, printable, rough, score
 
 if TYPE_CHECKING:
     from postacc_jax.curves import Curves
@@ -18,8 +19,6 @@ EXAMPLES = """\
   postacc compare curves.csv --at 800k
   postacc compare curves.csv --at 800k --within tagger
   postacc compare curves.csv --budget 5000 --unit-cost 0.05"""
-
-_CLEAR = 0.9  # the probability from which a lead is called clear
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,22 +33,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _within(curves: "Curves", wanted: str | None) -> str | None:
+    from postacc_jax.forecasts.comparison import SAME_DATA
+
     if wanted is not None:
         return None if wanted == "none" and wanted not in curves.keys.names else wanted
-    shared = (n for n in ("corpus", "dataset") if n in curves.keys.names)
+    shared = (n for n in SAME_DATA if n in curves.keys.names)
     return next((n for n in shared if curves.keys.get_level_values(n).has_duplicates), None)
 
 
 def _answer(curves: "Curves", within: str | None, arguments: argparse.Namespace) -> list[dict[str, Any]]:
     import numpy as np
 
-    from postacc_jax.forecasts.comparison import compare, groups_of
+    from postacc_jax.forecasts.comparison import HORIZON, compare, groups_of, largest_sizes
 
-    group, last = groups_of(curves, within), answers.last_sizes(curves)
-    largest = np.zeros(group.max() + 1)
-    np.maximum.at(largest, group, last)
+    group = groups_of(curves, within)
+    largest = largest_sizes(curves, group)
     # Data that is already there serves every curve of the group, and so does what a budget adds.
-    sizes = largest + arguments.budget / arguments.unit_cost if arguments.budget else 4 * largest
+    sizes = largest + arguments.budget / arguments.unit_cost if arguments.budget else HORIZON * largest
     sizes = sizes if arguments.at is None else np.full_like(sizes, arguments.at)
     result = compare(curves, sizes[group], arguments.coverage, within)
     names = ("value", "low", "high", "leads", "probability", "overtaken_at", "overtakes_at", "status")
@@ -63,12 +63,6 @@ def _answer(curves: "Curves", within: str | None, arguments: argparse.Namespace)
         for entry, cost in zip(groups, np.maximum(sizes - largest, 0) * arguments.unit_cost, strict=True):
             entry["cost"] = float(cost)
     return groups
-
-
-def _chance(probability: float) -> str:
-    if math.isnan(probability):
-        return "-"
-    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
 
 
 def _crossing(row: dict[str, Any]) -> str:
@@ -89,15 +83,15 @@ def _lines(group: dict[str, Any], within: str | None, kind: str, level: str) -> 
         "last score": [score(row["last_score"], kind) for row in rows],
         "forecast": [score(row["value"], kind) for row in rows],
         level: [interval(row["low"], row["high"], kind) for row in rows],
-        "chance to lead": [_chance(row["probability"]) for row in rows],
+        "chance to lead": [chance(row["probability"]) for row in rows],
     }
-    verdict = "leads" if rows[0]["probability"] >= _CLEAR else "is ahead, but the lead is open"
+    verdict = "leads" if rows[0]["probability"] >= CLEAR else "is ahead, but the lead is open"
     notes = ["", *map(_crossing, rows)]
     lines = [
         f"  {line}  {note}".rstrip() for line, note in zip(table(columns, 1).splitlines(), notes, strict=True)
     ]
     more = [f"  ... and {len(group['curves']) - SHOWN:,} more"] if len(group["curves"]) > SHOWN else []
-    return [f"{place}: {names[0]} {verdict} ({_chance(rows[0]['probability'])}).", *lines, *more]
+    return [f"{place}: {names[0]} {verdict} ({chance(rows[0]['probability'])}).", *lines, *more]
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -4,9 +4,10 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from postacc_jax.cli import answers
-from postacc_jax.cli.answers import NO_FORECAST, SHOWN, amount, interval, percent, records, rough, score
+from postacc_jax.cli.answers import SHOWN, records
 from postacc_jax.cli.options import number, numbers
 from postacc_jax.cli.printing import table
+from postacc_jax.wording import NO_FORECAST, amount, interval, percent, rough, score
 
 if TYPE_CHECKING:
     from postacc_jax.curves import Curves

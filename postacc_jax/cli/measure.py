@@ -4,8 +4,9 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from postacc_jax.cli.options import number, numbers
-from postacc_jax.cli.printing import cell, printable, table
+from postacc_jax.cli.printing import table
 from postacc_jax.errors import InputError
+from postacc_jax.wording import cell, printable
 
 if TYPE_CHECKING:
     from postacc_jax.measure import Measurement

@@ -4,7 +4,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from postacc_jax.cli.printing import printable
+from postacc_jax.wording import printable
 
 if TYPE_CHECKING:
     from postacc_jax.curves import Curves

@@ -1,20 +1,8 @@
 """Text for a terminal."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-
-def printable(text: str) -> str:
-    """Control characters in users' names are shown, not obeyed."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def cell(value: Any, spec: str = "") -> str:
-    if isinstance(value, float) and math.isnan(value):
-        return "-"
-    text = printable(format(value, spec))
-    return text if len(text) <= 40 else text[:37] + "..."
+from postacc_jax.wording import cell
 
 
 def table(columns: Mapping[str, Sequence[str]], left: int) -> str:

@@ -4,9 +4,10 @@ from collections import Counter
 
 import pandas as pd
 
-from postacc_jax.cli.printing import cell, printable, table
+from postacc_jax.cli.printing import table
 from postacc_jax.store import Store
 from postacc_jax.traces.stopping import REASONS
+from postacc_jax.wording import cell, printable
 
 _ROWS = 40
 _SETTINGS = ("pattern", "kernel", "step", "anchor", "recency", "threshold", "min_gain")

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
 from postacc_jax.curves import Curves
+from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts.answers import (
     PerCurve,
@@ -23,6 +24,8 @@ from postacc_jax.forecasts.outlook import Outlook, between, checked_coverage, in
 # Learners on the same data err alike. This share of a forecast's spread is its own, and decides the lead.
 OWN_SPREAD = 0.6
 LOOK_AHEAD = 10  # doublings beyond `at` in which a crossing is sought
+SAME_DATA = ("corpus", "dataset")  # the columns that group curves where the user names none
+HORIZON = 4  # where the user names no size, curves are compared at this many times their group's largest
 _ODDS = np.linspace(-7, 7, 15)
 _FINE = np.linspace(-12, 12, 97)
 
@@ -71,6 +74,13 @@ def groups_of(curves: Curves, within: str | None) -> Int[np.ndarray, " curve"]:
         names = ", ".join(map(str, curves.keys.names))
         raise InputError(f"cannot compare within {within!r}: the curves are named by {names}")
     return pd.factorize(curves.keys.get_level_values(within), use_na_sentinel=False)[0]
+
+
+def largest_sizes(curves: Curves, group: Int[np.ndarray, " curve"]) -> Float[np.ndarray, " group"]:
+    """1 stands in for a group without observations, which gets no answer at any size."""
+    largest = np.zeros(group.max(initial=0) + 1)
+    np.maximum.at(largest, group, pick(curves.size, curves.layout.last, 0.0))
+    return np.where(largest > 0, largest, 1.0)
 
 
 def lead_probabilities(

@@ -145,6 +145,14 @@ class Store:
             curves, code or Unloaded(name, names), fitted, trends, stretch(_text(group.attrs["asymptote"]))
         )
 
+    def fits(self) -> list[dict[str, Any]]:
+        """The arguments of `traces` for each set of traces in the store."""
+        return [
+            {"pattern": name} | {setting: block[setting] for setting in _SETTINGS}
+            for name in self.patterns
+            for block in map(json.loads, self._file["traces"][name]["settings"][:])
+        ]
+
     def _choose(self, blocks: list[dict[str, Any]], settings: dict[str, Any]) -> int:
         for unknown in settings.keys() - set(_SETTINGS):
             raise InputError(f"unknown setting {unknown!r}: choose from {', '.join(_SETTINGS)}")

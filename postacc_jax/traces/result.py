@@ -150,6 +150,11 @@ class Traces:
     def _rule(self) -> Rule:
         return Rule(self.curves, self.family, self.settings, self._loaded)
 
+    @property
+    def gain(self) -> Padded:
+        """The slope in points for each doubling of size, as the stopping rule reads it."""
+        return self.curves.layout.pad(self._rule.gain)
+
     def stop(self, threshold: float | None = None, min_gain: float | None = None) -> Stop:
         """Where each run stops.
 

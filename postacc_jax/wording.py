@@ -1,0 +1,50 @@
+"""Names, numbers and verdicts as a reader sees them, in a terminal, a plot or a report."""
+
+import math
+from typing import Any
+
+CLEAR = 0.9  # the probability from which a lead is called clear
+NO_FORECAST = {
+    "too_few": "no forecast: it needs 3 observations",
+    "out_of_range": "no forecast: before the first size, or over a million times the last",
+}
+
+
+def printable(text: str) -> str:
+    """Control characters in users' names are shown, not obeyed."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def cell(value: Any, spec: str = "") -> str:
+    if isinstance(value, float) and math.isnan(value):
+        return "-"
+    text = printable(format(value, spec))
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
+def amount(value: float) -> str:
+    """A size or a sum of money."""
+    return cell(value, ",.0f" if 1000 <= value < 1e15 else ".4g")
+
+
+def rough(value: float) -> str:
+    """An estimated amount, to three digits."""
+    return "never" if value == math.inf else amount(float(f"{value:.3g}"))
+
+
+def score(value: float, kind: str, sign: str = "") -> str:
+    return cell(value, sign + (".2f" if kind.startswith("percent") else "#.4g"))
+
+
+def interval(low: float, high: float, kind: str, sign: str = "") -> str:
+    return "-" if math.isnan(low) else f"{score(low, kind, sign)} to {score(high, kind, sign)}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def chance(probability: float) -> str:
+    if math.isnan(probability):
+        return "-"
+    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
