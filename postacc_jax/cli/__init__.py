@@ -42,23 +42,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _set_up_jax() -> None:
-    """Through the environment, so that the user's own values win. The library itself sets none of this."""
-    import platformdirs
-
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a GPU may be shared
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    folder = platformdirs.user_cache_path("postacc_jax")
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-    except OSError:
-        return
-    # Whoever can write to the cache can run code in this process.
-    if not hasattr(os, "getuid") or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-
-
 def _find_users_modules(arguments: argparse.Namespace) -> None:
     """As under `python -m`, but only on request: a folder of data should not be able to supply code."""
     names = [getattr(arguments, "tagger", None) or "", *(getattr(arguments, "patterns", None) or ())]
@@ -74,7 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         _parser().parse_args(argv, arguments)
         _find_users_modules(arguments)
         if "jax" not in sys.modules:
-            _set_up_jax()
+            from postacc_jax.cli import process
+
+            process.set_up()
         COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
     except InputError as error:
