@@ -50,7 +50,8 @@ def writing(path: Path, advice: str = "") -> Iterator[None]:
 def inert(text: "pd.Series") -> "pd.Series":
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. A signed number is harmless."""
     number = text.str.fullmatch(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-    return text.mask(text.str.normalize("NFKC").str.match(r"\s*[=+\-@]|[\t\r]") & ~number, "'" + text)
+    formula = text.str.match("\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")  # also at full width
+    return text.mask(formula & ~number, "'" + text)
 
 
 @contextlib.contextmanager

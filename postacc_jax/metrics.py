@@ -12,11 +12,16 @@ def _mean(values: Levels) -> Float[np.ndarray, "..."]:
     return np.nansum(values, axis=-1) / (~np.isnan(values)).sum(axis=-1)
 
 
+def _minus(left: ArrayLike, right: ArrayLike) -> Levels:
+    """By position: NumPy would let two pandas series align themselves by their labels."""
+    return np.asarray(left, float) - np.asarray(right, float)
+
+
 @np.errstate(all="ignore")
 def pe(estimate: ArrayLike, observed: ArrayLike) -> Levels:
     """Percentage error (equation 10). NaN where the observation is 0."""
     observed = np.asarray(observed, float)
-    return 100 * np.subtract(estimate, observed) / np.where(observed == 0, np.nan, np.abs(observed))
+    return 100 * _minus(estimate, observed) / np.where(observed == 0, np.nan, np.abs(observed))
 
 
 def mape(estimate: ArrayLike, observed: ArrayLike) -> Float[np.ndarray, "..."]:
@@ -30,7 +35,7 @@ def mape(estimate: ArrayLike, observed: ArrayLike) -> Float[np.ndarray, "..."]:
 
 def crosses(observed: ArrayLike, other_observed: ArrayLike) -> Bool[np.ndarray, "..."]:
     """Whether two curves cross or touch."""
-    lead = np.subtract(observed, other_observed)
+    lead = _minus(observed, other_observed)
     return np.logical_and((lead >= 0).any(axis=-1), (lead <= 0).any(axis=-1))
 
 
@@ -46,7 +51,7 @@ def re(
     or, if that is given, with its estimate (equation 13, for curves that do).
     """
     rival = other_observed if other_estimate is None else other_estimate
-    agreement = np.sign(np.subtract(observed, other_observed)) * np.sign(np.subtract(estimate, rival))
+    agreement = np.sign(_minus(observed, other_observed)) * np.sign(_minus(estimate, rival))
     return np.where(np.isnan(agreement), np.nan, agreement > 0 if other_estimate is None else agreement >= 0)
 
 

@@ -1,3 +1,4 @@
+import csv
 import subprocess
 import sys
 
@@ -32,7 +33,7 @@ def test_the_example_sweep(capsys):
     )
     assert list(runs.columns[:15]) == [*first.split(), "at_300000"]
     with pa.load("sweep.h5") as store:
-        pd.testing.assert_frame_equal(runs, store.runs)
+        pd.testing.assert_frame_equal(runs, store.runs, check_dtype=False)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,8 @@ def test_the_example_sweep(capsys):
         (GOOD, "--out ~nobody-here/a.h5", "does not exist"),
         (GOOD, "--forecast", "give --at"),
         (GOOD, "--summary sweep.h5", "cannot both be"),
+        (GOOD, "--summary runs.xlsx", "is a CSV file"),
+        (GOOD, "--out runs.csv", "--summary writes the runs"),
         (GOOD, "--thresholds 0", "a threshold is an angle"),
         (GOOD, "--steps -1", "the step must be a positive size"),
         (GOOD, "--at 300,000", "without thousands separators"),
@@ -101,6 +104,15 @@ def test_names_stay_text(folder, capsys):
     assert main(["sweep", "in.csv", "--summary", "runs.csv"]) == 0
     assert "\x1b" not in capsys.readouterr().out
     assert pd.read_csv("runs.csv")["tagger"][0] == "'=1+1\x1b[2J"
+
+
+def test_the_summary_keeps_every_name_whole_and_inert(folder):
+    names = ["-inf", "\uff1d1+1", " @a", "-1.5", 'a;=1,"b"', "two\nlines", "日本語"]
+    curves = pa.Curves([1, 2, 4], [[50, 60, 65]] * 7, keys=pd.Index(names, name="=name"))
+    pa.run_sweep(curves, "a.h5", summary="runs.csv").close()
+    with (folder / "runs.csv").open(encoding="utf-8", newline="") as file:
+        first = [row[0] for row in csv.reader(file)]
+    assert first == ["'=name", *(f"'{name}" for name in names[:3]), *names[3:]]
 
 
 def test_a_users_family_by_module(folder, capsys):

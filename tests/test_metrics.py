@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
 from postacc_jax import metrics
@@ -12,6 +13,13 @@ def printed(table_1):
 def test_percentage_errors():
     assert_allclose(metrics.pe([99, 51, 1], [100, 50, 0]), [-1, 2, np.nan])
     assert_allclose(metrics.mape([[99, 51, 7]], [[100, 50, np.nan]]), [1.5])
+
+
+def test_pandas_series_go_by_position():
+    estimate, observed = pd.Series([99, 51]), pd.Series([100, 50], index=[7, 8])
+    assert metrics.mape(estimate, observed) == 1.5
+    assert metrics.rer(estimate, observed, pd.Series([99.5, 40], index=[1, 0])) == 50
+    assert metrics.crosses(observed, estimate)
 
 
 def test_mape_is_table_1s(table_1):

@@ -81,6 +81,20 @@ def test_one_curve_reads_only_its_own_values(taggers, path, monkeypatch):
     assert max(lengths) == taggers.layout.count[0]
 
 
+def test_scattered_curves_come_in_the_order_asked_for(path):
+    scores = np.random.default_rng(0).normal(size=(400, 3000))
+    pa.save(path, pa.Curves(np.arange(1, 3001), scores, "reward", keys=pd.CategoricalIndex(range(400))))
+    with pa.load(path) as store:
+        for chosen in ([399, 0, 7, 7, 5], list(range(0, 400, 2)), []):
+            assert_array_equal(store.curves[chosen].score, scores[chosen].ravel())
+            assert store.curves[chosen].keys.tolist() == chosen
+
+
+def test_other_results_are_not_saved(taggers, path):
+    with pytest.raises(pa.InputError, match=r"not a Stop.*to_frame"):
+        pa.save(path, pa.fit_traces(taggers).stop())
+
+
 def test_a_closed_store_says_so(taggers, path):
     pa.save(path, pa.fit_traces(taggers))
     with pa.load(path) as store:

@@ -103,6 +103,27 @@ def test_a_bad_curve_is_a_status_in_its_row(taggers, tmp_path):
         assert store.runs["curve_status"].tolist() == list("abcde")
 
 
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"anchor": 0}, "choose from patterns, kernels"),
+        ({"at": "far"}, "numbers"),
+        ({"window": 5}, "two sizes"),
+    ],
+)
+def test_wrong_settings(taggers, tmp_path, settings, message):
+    with pytest.raises(pa.InputError, match=message):
+        pa.run_sweep(taggers, tmp_path / "a.h5", **settings)
+
+
+def test_the_observations_are_kept_whole_where_every_scheme_thins_them(taggers, tmp_path):
+    with pa.run_sweep(taggers, tmp_path / "a.h5", steps=[1e4, 5e4], chunk_size=300) as store:
+        pd.testing.assert_frame_equal(store.curves.to_frame(), taggers.to_frame())
+        pd.testing.assert_frame_equal(
+            store.traces(step=5e4).curves.to_frame(), taggers.scheme(step=5e4).to_frame()
+        )
+
+
 def test_verification_passes_good_trends_and_finds_spoiled_ones(taggers, tmp_path, monkeypatch):
     curves = taggers[:3].up_to(1e5)
     with pa.run_sweep(curves, tmp_path / "good.h5", recencies=1) as store:

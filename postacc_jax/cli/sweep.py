@@ -102,10 +102,11 @@ def run(arguments: argparse.Namespace) -> None:
     curves = options.read_input(arguments)
 
     from postacc_jax.cli import sweep_tables
-    from postacc_jax.sweep.run import plan_sweep, run_sweep
+    from postacc_jax.sweep.plan import Plan
+    from postacc_jax.sweep.run import run_sweep
 
     if arguments.dry_run:
-        plan = plan_sweep(curves, **settings)
+        plan = Plan(curves, **settings)
         print(
             f"{plan.trends:,} trends and {plan.layout.runs:,} runs: about {plan.layout.size / 1e6:,.1f} MB on disk"
         )

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
-import pandas as pd
 
 from postacc_jax.curves import Curves
 from postacc_jax.errors import InputError
@@ -21,6 +20,7 @@ FORMAT = "postacc_jax"
 VERSION = 1
 
 Writes = list[tuple[str, int, np.ndarray]]  # a variable, where on its axis, and the values
+BLOCK_COLUMNS = ("kernel", "step", "anchor", "recency")
 
 
 class Scheme(NamedTuple):
@@ -38,8 +38,8 @@ class Block(NamedTuple):
     @property
     def columns(self) -> dict[str, float]:
         """The settings that vary within a store, NaN where there is none."""
-        values = {**self.scheme._asdict(), "anchor": self.settings.anchor, "recency": self.settings.recency}
-        return {name: np.nan if value is None else value for name, value in values.items()}
+        values = (*self.scheme, self.settings.anchor, self.settings.recency)
+        return {name: np.nan if v is None else v for name, v in zip(BLOCK_COLUMNS, values, strict=True)}
 
 
 def asymptote_variable(pattern: Pattern | Unloaded) -> str:
@@ -63,26 +63,48 @@ def trend_writes(traces: Traces, start: int) -> Writes:
 
 
 class Layout:
-    """Where everything lies in a store of these curves, blocks and runs."""
+    """Where everything lies in a store of these curves, blocks and runs. `totals` counts each scheme's picks."""
 
     def __init__(
         self,
         curves: Curves,
         blocks: Sequence[Block],
+        totals: Mapping[Scheme, int] | None = None,
         keep_traces: bool = True,
         run_variables: Mapping[str, type] | None = None,
         runs: int = 0,
     ) -> None:
         self.curves, self.blocks, self.keep_traces = curves, blocks, keep_traces
         self.run_variables, self.runs = run_variables or {}, runs
-        schemes = dict.fromkeys([Scheme(), *(block.scheme for block in blocks)])
-        self.totals = {scheme: curves.scheme(*scheme).layout.total for scheme in schemes}
+        self.totals = {Scheme(): curves.layout.total, **(totals or {})}
+        self._groups = {s: f"schemes/{i}" if i else "observations" for i, s in enumerate(self.totals)}
+        self._observed = ("size", "score") if curves.weight is None else ("size", "score", "weight")
         self.patterns = {block.pattern.name: block.pattern for block in blocks}
         self.trends = dict.fromkeys(self.patterns, 0)  # of each pattern
-        self.offsets = []  # of each block, on its pattern's trend axis
+        self._own: dict[str, list[Block]] = {name: [] for name in self.patterns}
+        self.offsets, self._first_traces = [], []  # of each block, on its pattern's axes
         for block in blocks:
-            self.offsets.append(self.trends[block.pattern.name])
-            self.trends[block.pattern.name] += self.totals[block.scheme]
+            name = block.pattern.name
+            self.offsets.append(self.trends[name])
+            self._first_traces.append(len(self._own[name]) * len(curves))
+            self.trends[name] += self.totals[block.scheme]
+            self._own[name].append(block)
+
+    def observation_writes(self, scheme: Scheme, part: Curves, first_curve: int, start: int) -> Writes:
+        """For a scheme's picks of consecutive curves, which lie from `start` among all its picks."""
+        group, places = self._groups[scheme], {"start": start + part.layout.start, "count": part.layout.count}
+        writes = [(f"{group}/{name}", first_curve, values) for name, values in places.items()]
+        return writes + [(f"{group}/{name}", start, getattr(part, name)) for name in self._observed]
+
+    def trace_writes(self, number: int, part: Curves, first_curve: int, start: int) -> Writes:
+        """The same for the traces of a block."""
+        block, first = self.blocks[number], self._first_traces[number] + first_curve
+        columns = {name: np.full(len(part), value) for name, value in block.columns.items()}
+        columns |= {"start": self.offsets[number] + start + part.layout.start, "count": part.layout.count}
+        columns["curve"] = first_curve + np.arange(len(part))
+        return [
+            (f"traces/{block.pattern.name}/{n}", first, v) for n, v in columns.items() if self.keep_traces
+        ]
 
     @property
     def size(self) -> int:
@@ -91,7 +113,7 @@ class Layout:
         def width(variables: Mapping[str, type]) -> int:
             return sum(np.dtype(kind).itemsize for kind in variables.values())
 
-        observed = sum(self.totals.values()) * (16 if self.curves.weight is None else 24)
+        observed = sum(self.totals.values()) * 8 * len(self._observed)
         listed = len(self.curves) * (16 * len(self.totals) + 48 * self.curves.keys.nlevels)
         traces = sum(
             count * width(trend_variables(self.patterns[name])) for name, count in self.trends.items()
@@ -100,77 +122,54 @@ class Layout:
         return 100_000 + observed + listed + self.keep_traces * traces + self.runs * width(self.run_variables)
 
     def create(self, path: Path, settings: Mapping[str, Any], chunks: int) -> None:
-        """Writes all but the trends and the runs, for which it sets space aside."""
+        """Writes the names and the settings, and sets space aside for all the rest."""
         import h5netcdf
 
-        groups = {scheme: f"schemes/{i}" if i else "observations" for i, scheme in enumerate(self.totals)}
         with h5netcdf.File(path, "w") as file:
             file.attrs.update(
                 format=FORMAT, format_version=VERSION, kind=self.curves.kind, settings=json.dumps(settings)
             )
-            _Group(file, "progress", chunk=chunks).reserve("done", "chunk", np.uint8)
-            for scheme, name in groups.items():
-                curves = self.curves.scheme(*scheme)
-                group = _Group(file, name, curve=len(curves), observation=curves.layout.total)
-                group.attrs.update(
-                    {key: value for key, value in scheme._asdict().items() if value is not None}
-                )
-                group.write("curve", start=curves.layout.start, count=curves.layout.count)
-                group.write("observation", size=curves.size, score=curves.score)
-                if curves.weight is not None:
-                    group.write("observation", weight=curves.weight)
+            _Group(file, "progress", chunk=chunks).reserve("chunk", {"done": np.uint8})
+            for scheme, name in self._groups.items():
+                group = _Group(file, name, curve=len(self.curves), observation=self.totals[scheme])
+                group.attrs.update({key: v for key, v in scheme._asdict().items() if v is not None})
+                group.reserve("curve", dict.fromkeys(["start", "count"], np.int64))
+                group.reserve("observation", dict.fromkeys(self._observed, np.float64))
                 if scheme == Scheme():
                     self._write_keys(group)
             for name in self.patterns if self.keep_traces else ():
-                self._create_traces(file, name, groups)
-            runs = _Group(file, "runs", run=self.runs)
-            for name, kind in self.run_variables.items():
-                variable = runs.reserve(name, "run", kind)
-                if name in ("status", "pattern"):
-                    _label(variable, list(REASONS if name == "status" else self.patterns), 1)
+                self._create_traces(file, name)
+            runs = _Group(file, "runs", run=self.runs).reserve("run", self.run_variables)
+            if runs:
+                _label(runs["status"], list(REASONS), 1)
+                _label(runs["pattern"], list(self.patterns), 1)
 
     def _write_keys(self, group: "_Group") -> None:
-        for i, (name, values) in enumerate(self.curves.keys.to_frame(index=False).items()):
-            if values.dtype.kind in "iuf" and not values.hasnans:
-                values = pd.Series(values.to_numpy())  # from pandas' nullable types
-            plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
-            if not plain and (values := values.astype("str").fillna("")).str.contains("\0").any():
-                raise InputError(f"a curve's {name} holds a NUL character, which a store cannot")
-            variable = group.reserve(f"key_{i}", "curve", values.dtype if plain else h5py.string_dtype())
-            variable[:] = values.to_numpy()
-            variable.attrs["long_name"] = name
+        for i, name in enumerate(self.curves.keys.names):
+            keys = self.curves.keys.get_level_values(i)
+            values = np.asarray(keys)
+            if values.dtype.kind not in "iuf":
+                text = keys.astype("str").fillna("")
+                if text.str.contains("\0").any():
+                    raise InputError(f"a curve's {name} holds a NUL character, which a store cannot")
+                values = text.to_numpy(object)
+            group.write(f"key_{i}", "curve", values).attrs["long_name"] = name
 
-    def _create_traces(self, file: Any, name: str, groups: Mapping[Scheme, str]) -> None:
-        pattern, count = self.patterns[name], len(self.curves)
-        own = [
-            (b, offset) for b, offset in zip(self.blocks, self.offsets, strict=True) if b.pattern.name == name
-        ]
-        group = _Group(
-            file, f"traces/{name}", trace=len(own) * count, trend=self.trends[name], block=len(own)
-        )
+    def _create_traces(self, file: Any, name: str) -> None:
+        pattern, own = self.patterns[name], self._own[name]
+        axes = {"trace": len(own) * len(self.curves), "trend": self.trends[name], "block": len(own)}
+        group = _Group(file, f"traces/{name}", **axes)
         group.attrs.update(parameters=json.dumps(pattern.names), asymptote=asymptote_variable(pattern))
         group.attrs["built_in"] = int(PATTERNS.get(name) is pattern)
-        blocks = [
-            {**b.scheme._asdict(), **b.settings._asdict(), "observations": groups[b.scheme]} for b, _ in own
-        ]
-        group.reserve("settings", "block", h5py.string_dtype())[:] = np.array(
-            list(map(json.dumps, blocks)), object
+        blocks = (
+            {**b.scheme._asdict(), **b.settings._asdict(), "observations": self._groups[b.scheme]}
+            for b in own
         )
-        for variable, kind in trend_variables(pattern).items():
-            group.reserve(variable, "trend", kind)
-        _label(group.group["status"], [status.name.lower() for status in Status], 0)
-        variables: dict[str, Any] = {}
-        for i, (block, offset) in enumerate(own):
-            observed = file[groups[block.scheme]]
-            places = {
-                "start": observed["start"][:] + offset,
-                "count": observed["count"][:],
-                "curve": np.arange(count),
-            }
-            for key, values in (places | {k: np.full(count, v) for k, v in block.columns.items()}).items():
-                if not i:
-                    variables[key] = group.reserve(key, "trace", values.dtype)
-                variables[key][i * count : (i + 1) * count] = values
+        group.write("settings", "block", np.array(list(map(json.dumps, blocks)), object))
+        status = group.reserve("trend", trend_variables(pattern))["status"]
+        _label(status, [code.name.lower() for code in Status], 0)
+        group.reserve("trace", dict.fromkeys(["start", "count", "curve"], np.int64))
+        group.reserve("trace", dict.fromkeys(BLOCK_COLUMNS, np.float64))
 
 
 def _label(variable: Any, meanings: list[str], first: int) -> None:
@@ -189,13 +188,18 @@ class _Group:
         self.group.dimensions.update(axes)
         self.attrs = self.group.attrs
 
-    def reserve(self, name: str, axis: str, kind: Any) -> Any:
-        if not self.axes[axis] or np.dtype(kind) == object:
-            return self.group.create_variable(name, (axis,), kind)
-        early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-        return self.group.create_variable(name, (axis,), kind, dcpl=early, fill_time="never")
+    def reserve(self, axis: str, kinds: Mapping[str, Any]) -> dict[str, Any]:
+        options = {}
+        if self.axes[axis]:
+            options = {"dcpl": h5py.h5p.create(h5py.h5p.DATASET_CREATE), "fill_time": "never"}
+            options["dcpl"].set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        return {
+            name: self.group.create_variable(name, (axis,), kind, **options) for name, kind in kinds.items()
+        }
 
-    def write(self, axis: str, **arrays: np.ndarray) -> None:
-        for name, values in arrays.items():
-            self.reserve(name, axis, values.dtype)[:] = values
+    def write(self, name: str, axis: str, values: np.ndarray) -> Any:
+        """Numbers, or text as objects."""
+        kind = h5py.string_dtype() if values.dtype == object else values.dtype
+        variable = self.group.create_variable(name, (axis,), kind)
+        variable[:] = values
+        return variable

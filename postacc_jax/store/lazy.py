@@ -11,6 +11,8 @@ from postacc_jax.curves import Curves, Kind
 from postacc_jax.curves.ragged import Ragged
 from postacc_jax.errors import InputError
 
+_GAP = 4096
+
 
 def still_open(item: h5py.HLObject) -> Any:
     if not item:
@@ -28,8 +30,14 @@ class Stretch:
         if isinstance(index, slice):
             first, stop, _ = index.indices(self.length)
             return still_open(self.variable)[self.start + first : self.start + stop]
-        runs = np.split(index, np.flatnonzero(np.diff(index) != 1) + 1)
-        return np.concatenate([self[run[0] : run[-1] + 1] if len(run) else self[0:0] for run in runs])
+        # Near elements are read as one slice, of at most a million: a read costs as much as thousands of them.
+        order = np.argsort(index, kind="stable")
+        rising, values = index[order], np.empty(len(index), still_open(self.variable).dtype)
+        cuts = np.flatnonzero((np.diff(rising) > _GAP) | (np.diff(rising >> 20) > 0)) + 1
+        for run, places in zip(np.split(rising, cuts), np.split(order, cuts), strict=True):
+            if len(run):
+                values[places] = self[run[0] : run[-1] + 1][run - run[0]]
+        return values
 
 
 class StoredCurves(Curves):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import h5py
-import numpy as np
 import pandas as pd
 
 from postacc_jax.curves import KINDS, Curves
@@ -17,6 +16,7 @@ from postacc_jax.files import beside, user_path
 from postacc_jax.patterns import PATTERNS, Pattern, find_pattern
 from postacc_jax.store.layout import FORMAT, VERSION
 from postacc_jax.store.lazy import StoredCurves, Stretch, still_open
+from postacc_jax.store.ranking import rank_patterns
 from postacc_jax.traces import Traces
 from postacc_jax.traces.result import Unloaded
 from postacc_jax.traces.settings import Settings
@@ -53,6 +53,13 @@ class Store:
         return pd.DataFrame(columns).set_index(list(columns)).index
 
     @cached_property
+    def _blocks(self) -> dict[str, list[dict[str, Any]]]:
+        """The settings of each pattern's traces."""
+        return {
+            name: list(map(json.loads, self._file[f"traces/{name}/settings"][:])) for name in self.patterns
+        }
+
+    @cached_property
     def curves(self) -> Curves:
         return StoredCurves(self._file["observations"], KINDS[self.kind], self._keys)
 
@@ -68,9 +75,14 @@ class Store:
             return self.curves.key_frame({}, slice(0))
         values: dict[str, Any] = {}
         for name in columns or [name for name in group if name not in ("run", "curve")]:
-            values[name] = group[name][rows]
-            if "flag_meanings" in group[name].attrs:
-                values[name] = np.array(_text(group[name].attrs["flag_meanings"]).split())[values[name] - 1]
+            if name not in group:
+                raise InputError(f"the runs in {self.path} have no column {name!r}")
+            variable = group[name]
+            values[name] = variable[rows]
+            if "flag_meanings" in variable.attrs:
+                values[name] = pd.array(_text(variable.attrs["flag_meanings"]).split(), "str")[
+                    values[name] - 1
+                ]
         return self.curves.key_frame(values, group["curve"][rows])
 
     def run_batches(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
@@ -85,32 +97,10 @@ class Store:
     @cached_property
     def ranking(self) -> pd.DataFrame:
         """Patterns and the last observed value, by their error on observations that they had not seen."""
-        rows, count, group = [], len(self.curves), self._file["runs"]
-        names = self.settings.get("patterns", [])
-        for start in range(0, self.run_count, max(count, 1) * len(self.settings.get("limits", [0]))):
-            settings = {name: group[name][start] for name in _SETTINGS[:4]}
-            code = group["pattern"][start]
-            contenders = {names[code - 1]: ("holdout_error", "rank")}
-            if code == 1:
-                contenders["last value"] = ("last_value_error", "last_value_rank")
-            for pattern, variables in contenders.items():
-                error, rank = (pd.Series(group[name][start : start + count]) for name in variables)
-                scores = {
-                    "mean_rank": rank.mean(),
-                    "median_error": error.median(),
-                    "mean_error": error.mean(),
-                }
-                rows.append(
-                    {
-                        "pattern": pattern,
-                        **settings,
-                        **scores,
-                        "wins": (rank == 1).sum(),
-                        "curves": rank.count(),
-                    }
-                )
-        ranking = pd.DataFrame(rows)
-        return ranking.sort_values([*_SETTINGS[:4], "mean_rank"], ignore_index=True) if rows else ranking
+        if not self.run_count:
+            return pd.DataFrame()
+        patterns, limits = self.settings["patterns"], self.settings["limits"]
+        return rank_patterns(self._file["runs"], patterns, len(self.curves), len(limits))
 
     def traces(self, pattern: str | Pattern | None = None, **settings: Any) -> Traces:
         """The traces of a pattern. `kernel`, `step`, `anchor` and `recency` choose where it has several."""
@@ -122,7 +112,7 @@ class Store:
         if name not in self.patterns:
             raise InputError(f"{self.path} has traces of {', '.join(self.patterns)}; name one of them")
         group = self._file["traces"][name]
-        blocks = [json.loads(text) for text in group["settings"][:]]
+        blocks = self._blocks[name]
         block = self._choose(blocks, {k: None if pd.isna(v) else v for k, v in settings.items()})
         source = blocks[block]["observations"]
         curves = (
@@ -150,7 +140,7 @@ class Store:
         return [
             {"pattern": name} | {setting: block[setting] for setting in _SETTINGS}
             for name in self.patterns
-            for block in map(json.loads, self._file["traces"][name]["settings"][:])
+            for block in self._blocks[name]
         ]
 
     def _choose(self, blocks: list[dict[str, Any]], settings: dict[str, Any]) -> int:
@@ -179,10 +169,10 @@ class Store:
         return f"<Store {self.path}: {len(self.curves)} curves, traces of {patterns}, {self.run_count} runs>"
 
 
-def load(path: str | os.PathLike[str], patterns: Sequence[Pattern | str] = ()) -> Store:
+def load(path: str | os.PathLike[str], patterns: Sequence[Pattern | str] | Pattern | str = ()) -> Store:
     """Opens a store. It never runs code from the file: give your own `patterns` to predict with them."""
     path = user_path(path)
-    given = [find_pattern(pattern) for pattern in patterns]
+    given = list(map(find_pattern, [patterns] if isinstance(patterns, Pattern | str) else patterns))
     incomplete = InputError(
         f"{path} is incomplete: its sweep is running, or was stopped and resumes if run again"
     )

@@ -1,7 +1,8 @@
 """Saving traces that are in memory."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,13 @@ def save(
     """Stores curves, or one or more `Traces` of the same curves. An existing file is replaced only with `force`."""
     if not isinstance(path, str | os.PathLike):
         raise InputError("save takes the path first, and then the results")
-    many = [] if isinstance(results, Curves) else [results] if isinstance(results, Traces) else list(results)
+    many: Any = [] if isinstance(results, Curves) else results
+    many = list(many) if isinstance(many, Iterable) else [many]
+    for other in (traces for traces in many if not isinstance(traces, Traces)):
+        raise InputError(
+            f"save takes Curves, Traces or a list of Traces, not a {type(other).__name__}; "
+            "other results have to_frame()"
+        )
     if not many and not isinstance(results, Curves):
         raise InputError("there is nothing to save")
     curves = results if isinstance(results, Curves) else many[0].curves
@@ -32,10 +39,10 @@ def save(
         raise InputError("the traces in one store must be of the same curves")
     blocks = [Block(traces.pattern, Scheme(), traces.settings) for traces in many]
     layout = Layout(curves, blocks)
-    if any(layout.patterns[block.pattern.name] != block.pattern for block in blocks) or len(
-        set(blocks)
-    ) < len(blocks):
+    namesakes = any(layout.patterns[block.pattern.name] != block.pattern for block in blocks)
+    if namesakes or len(set(blocks)) < len(blocks):
         raise InputError("the traces in one store must differ in their pattern's name or their settings")
     with open_writer(user_path(path), force, layout, {}) as writer:
-        for traces, offset in zip(many, layout.offsets, strict=True):
-            writer.write(trend_writes(traces, offset))
+        writer.write(layout.observation_writes(Scheme(), curves, 0, 0))
+        for i, traces in enumerate(many):
+            writer.write(layout.trace_writes(i, curves, 0, 0) + trend_writes(traces, layout.offsets[i]))

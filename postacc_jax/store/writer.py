@@ -54,7 +54,11 @@ class Writer:
 
     def write(self, writes: Writes, chunk: int | None = None) -> None:
         for name, start, values in writes:
-            self.variable(name)[start : start + len(values)] = values
+            if len(values):  # through the low-level interface, which takes a tenth of the time of a slice
+                variable, shape = self.variable(name).id, (len(values),)
+                place = variable.get_space()
+                place.select_hyperslab((int(start),), shape)
+                variable.write(h5py.h5s.create_simple(shape), place, np.ascontiguousarray(values))
         self._unmarked += [] if chunk is None else [chunk + 1]
         if monotonic() - self._committed > _COMMIT_SECONDS:
             self.commit()

@@ -1,24 +1,20 @@
 """A sweep's unit of work: one block of settings on a run of consecutive curves."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from postacc_jax.curves import Curves
-from postacc_jax.curves.ragged import Ragged, pick
+from postacc_jax.curves.ragged import pick
 from postacc_jax.forecasts import forecast
 from postacc_jax.patterns import Pattern
-from postacc_jax.store.layout import Block, Layout, Writes, trend_writes
+from postacc_jax.store.layout import Writes, trend_writes
 from postacc_jax.sweep.grid import Grid
 from postacc_jax.sweep.holdout import holdout_errors
 from postacc_jax.sweep.scoring import control_levels, mape
 from postacc_jax.traces import Stop, Traces, fit_traces
 from postacc_jax.traces.result import scores_at
-from postacc_jax.traces.settings import check_lengths
 from postacc_jax.traces.stopping import Limit
-
-_GENERAL_COST = 8  # the general solver's chunks are this much smaller
 
 
 class Chunk(NamedTuple):
@@ -30,52 +26,6 @@ class Chunk(NamedTuple):
     first_trend: int  # on its pattern's axis
     first_run: int
     all_curves: int
-
-
-class Plan:
-    """The chunks of a sweep. They depend on its curves, its grid and `chunk_size`, and not on the machine."""
-
-    def __init__(self, curves: Curves, grid: Grid, chunk_size: int) -> None:
-        self.curves, self.grid, self.blocks, self.chunk_size = curves, grid, grid.blocks, chunk_size
-        runs = len(curves) * len(self.blocks) * len(grid.limits)
-        self.layout = Layout(curves, self.blocks, grid.keep_traces, grid.run_variables, runs)
-        self.trends = sum(self.layout.trends.values())
-        self.count = sum(len(groups) * len(blocks) for _, groups, blocks in self._stages())
-
-    def _stages(self) -> Iterator[tuple[Curves, list[slice], list[int]]]:
-        """For each scheme and solver: the observations, their groups, and the blocks to fit on each."""
-        size = len(self.blocks) // len(self.grid.schemes)
-        robust = self.grid.settings[0].loss != "squared"
-        for first in range(0, len(self.blocks), size):
-            seen = self.curves.scheme(*self.blocks[first].scheme)
-            check_lengths(seen, self.grid.settings[0])
-            count = seen.layout.count
-            # The general solver searches on early levels, and a robust trend costs as much as its level.
-            general = _GENERAL_COST * (count + 10 * np.minimum(count, 40) + robust * count**2 // 4)
-            for on_grid, cost in ((True, count), (False, general)):
-                blocks = [i for i in range(first, first + size) if _on_grid(self.blocks[i]) == on_grid]
-                costs = Ragged(cost + 1)
-                if blocks:
-                    yield seen, costs.groups(-(-costs.total // self.chunk_size)), blocks
-
-    def chunks(self) -> Iterator[Chunk]:
-        """Those on the same curves come together, and share what the stopping rule reads from them."""
-        number, total = 0, len(self.curves)
-        for seen, groups, blocks in self._stages():
-            for group in groups:
-                curves, start = self.curves[group], int(seen.layout.start[group.start])
-                part = curves if seen is self.curves else seen[group]
-                for i in blocks:
-                    first_run = i * len(self.grid.limits) * total + group.start
-                    yield Chunk(
-                        number, i, curves, part, group.start, self.layout.offsets[i] + start, first_run, total
-                    )
-                    number += 1
-
-
-def _on_grid(block: Block) -> bool:
-    assert isinstance(block.pattern, Pattern)
-    return block.pattern.structure.grid is not None and block.settings.loss == "squared"
 
 
 def compute(grid: Grid, chunk: Chunk) -> Writes:

@@ -1,6 +1,8 @@
 """What a sweep is asked to do, checked and spelled out."""
 
+import contextlib
 import hashlib
+import inspect
 import itertools
 import json
 import math
@@ -14,7 +16,7 @@ import pandas as pd
 from postacc_jax.curves import Curves, names
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import PATTERNS, Pattern, find_pattern
-from postacc_jax.store.layout import Block, Scheme
+from postacc_jax.store.layout import BLOCK_COLUMNS, Block, Scheme
 from postacc_jax.traces.result import checked_sizes
 from postacc_jax.traces.settings import Settings
 from postacc_jax.traces.stopping import Limit
@@ -28,6 +30,24 @@ def _several(values: Any, default: Any = None) -> list[Any]:
     if values is None or isinstance(values, str) or not isinstance(values, Iterable):
         return [default if values is None else values]
     return list(dict.fromkeys(v.item() if isinstance(v, np.generic) else v for v in values)) or [default]
+
+
+def _numbers(values: Any, name: str, default: float | None = None) -> list[Any]:
+    """As floats. None stands for the default."""
+    try:
+        return _several([default if v is None else float(v) for v in _several(values)], default)
+    except (TypeError, ValueError):
+        raise InputError(f"`{name}` must be numbers, not {values!r:.40}") from None
+
+
+def _window(window: Any) -> tuple[float, float]:
+    """An end that is None is open."""
+    with contextlib.suppress(TypeError, ValueError):
+        low, high = window
+        low, high = float(low or 0), float(math.inf if high is None else high)
+        if 0 <= low <= high:
+            return low, high
+    raise InputError(f"the window must be two sizes, the smaller first, not {window}")
 
 
 @dataclass(frozen=True)
@@ -61,23 +81,28 @@ class Grid:
         keep: str = "traces",
         loss: str = "squared",
         delta: float | None = None,
+        **unknown: Any,
     ) -> "Grid":
+        for name in unknown:
+            known = list(inspect.signature(cls.checked).parameters)[1:-1]
+            raise InputError(f"unknown setting {name!r}: choose from {', '.join(known)}")
         wanted = [p for name in _several(patterns, "pow3") for p in (PATTERNS if name == "all" else [name])]
         families = list(dict.fromkeys(map(find_pattern, wanted)))
         if len({pattern.name.casefold() for pattern in families}) < len(families):
             raise InputError("two patterns of the sweep have the same name")
-        limits = [Limit.checked(v, None) for v in _several(thresholds) if v is not None]
-        limits += [Limit.checked(None, v) for v in _several(min_gains) if v is not None or not limits]
-        axes = [_several(kernels), _several(steps), _several(anchors), _several(recencies, 0.0)]
+        limits = [Limit.checked(v, None) for v in _numbers(thresholds, "thresholds") if v is not None]
+        limits += [
+            Limit.checked(None, v) for v in _numbers(min_gains, "min_gains") if v is not None or not limits
+        ]
+        axes = [_numbers(kernels, "kernels"), _numbers(steps, "steps"), _numbers(anchors, "anchors")]
+        axes += [_numbers(recencies, "recencies", 0.0)]
         if (size := len(families) * len(limits) * math.prod(map(len, axes))) > MAX_GRID:
             raise InputError(
                 f"the grid has {size:,} runs for each curve, and the most is {MAX_GRID:,}; split it"
             )
-        sizes = checked_sizes([v for v in _several(at) if v is not None]).tolist()
+        sizes = checked_sizes([v for v in _numbers(at, "at") if v is not None]).tolist()
         if len(sizes) > MAX_AT:
             raise InputError(f"there are {len(sizes)} sizes to predict at, and the most is {MAX_AT}")
-        if window is not None and not (len(window) == 2 and 0 <= window[0] <= window[1]):
-            raise InputError(f"the window must be two sizes, the smaller first, not {window}")
         if forecast and not (sizes and np.isfinite(sizes).all()):
             raise InputError("a forecast needs finite sizes to predict at: give --at")
         if keep not in ("traces", "runs"):
@@ -87,18 +112,15 @@ class Grid:
             raise InputError(
                 f"{within!r} does not name curves; those that do are {', '.join(curves.keys.names)}"
             )
-        schemes = [
-            Scheme(*(v if v is None else float(v) for v in pair)) for pair in itertools.product(*axes[:2])
-        ]
+        schemes = list(itertools.starmap(Scheme, itertools.product(*axes[:2])))
         settings = (Settings.checked(curves.scale, a, r, loss, delta) for a in axes[2] for r in axes[3])
-        window = None if window is None else (float(window[0]), float(window[1]))
         return cls(
             families,
             schemes,
             list(dict.fromkeys(settings)),
             limits,
             sizes,
-            window,
+            None if window is None else _window(window),
             column,
             keep == "traces",
             bool(forecast),
@@ -126,18 +148,9 @@ class Grid:
     @property
     def run_variables(self) -> dict[str, type]:
         params = [f"param_{name}" for pattern in self.patterns for name in pattern.names]
-        settings = ["kernel", "step", "anchor", "recency", *Limit._fields]
-        results = [
-            "clevel",
-            "asymptote",
-            "mape",
-            "dmr",
-            *self.at_columns,
-            *self.forecast_columns,
-            "level",
-            "prediction_level",
-            "rises",
-        ]
+        settings = [*BLOCK_COLUMNS, *Limit._fields]
+        results = ["clevel", "asymptote", "mape", "dmr", *self.at_columns, *self.forecast_columns]
+        results += ["level", "prediction_level", "rises"]
         ranks = ["holdout_error", "rank", "last_value_error", "last_value_rank"]
         return (
             {"curve": np.int64, "pattern": np.int32}

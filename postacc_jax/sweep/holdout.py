@@ -5,6 +5,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from postacc_jax.curves.ragged import pick
+from postacc_jax.forecasts.lines import last_up_to
 from postacc_jax.traces import Status, Traces
 
 SEEN = (0.101, 0.201, 0.401)  # shares of the last size
@@ -19,8 +20,8 @@ def holdout_errors(traces: Traces, least_level: int) -> Float[np.ndarray, "2 cur
     failed has an infinite error, and a curve that is too short or to which the pattern does not apply NaN.
     """
     curves, layout = traces.curves, traces.curves.layout
-    last_size = layout.spread(pick(curves.size, layout.last))
-    level = np.stack([layout.keep(curves.size <= share * last_size).count for share in SEEN], axis=1)
+    sizes = pick(curves.size, layout.last)[:, None] * np.array([SEEN])
+    level = last_up_to(curves, np.indices(sizes.shape)[0], sizes) + 1 - layout.start[:, None]
     level = np.maximum(level, least_level)[..., None]
     start, count = layout.start[:, None, None], layout.count[:, None, None]
     trend = np.where(level < count, start + level - 1, -1)

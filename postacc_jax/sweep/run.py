@@ -10,38 +10,17 @@ import jax
 from tqdm import tqdm
 
 from postacc_jax.curves import Curves
-from postacc_jax.curves.batch import require_curves
 from postacc_jax.errors import InputError
 from postacc_jax.files import beside, check_output, user_path, writing
 from postacc_jax.store import Store, load
 from postacc_jax.store.writer import open_writer, progress
 from postacc_jax.sweep import executors
-from postacc_jax.sweep.chunks import Plan
 from postacc_jax.sweep.final import compare_runs
-from postacc_jax.sweep.grid import Grid
+from postacc_jax.sweep.plan import CHUNK_SIZE, Plan
 from postacc_jax.sweep.scoring import MAX_RIVALS, Rivals
 from postacc_jax.sweep.summary import write_summary
 
-CHUNK_SIZE = {"cpu": 900_000, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
-
-
-def plan_sweep(curves: Curves, chunk_size: int = CHUNK_SIZE["cpu"], **settings: Any) -> Plan:
-    """Checks a sweep and lays it out, without fitting or writing anything."""
-    require_curves(curves)
-    if chunk_size < 1:
-        raise InputError(f"the chunk size must be 1 or more, not {chunk_size}")
-    grid = Grid.checked(curves, **settings)
-    least = min(len(pattern.names) for pattern in grid.patterns)
-    longest = max(curves.scheme(*scheme).layout.count.max(initial=0) for scheme in grid.schemes)
-    if longest < least:
-        where = (
-            f"the longest curve, {curves.keys[curves.layout.count.argmax()]},"
-            if len(curves) > 1
-            else "the curve"
-        )
-        scheme = " under the scheme" if longest < curves.layout.count.max(initial=0) else ""
-        raise InputError(f"too few observations: {where} has {longest}{scheme}, and a trend needs {least}")
-    return Plan(curves, grid, int(chunk_size))
+_NOT_CSV = (".h5", ".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".zip")
 
 
 def run_sweep(
@@ -76,7 +55,7 @@ def run_sweep(
     _check_outputs(out, table, force)
     devices = executors.find_devices(None if scheduler else device)
     platform = (device or "").partition(":")[0] if scheduler else devices[0].platform
-    plan = plan_sweep(
+    plan = Plan(
         curves, CHUNK_SIZE.get(platform, CHUNK_SIZE["cpu"]) if chunk_size is None else chunk_size, **settings
     )
     grid, rivals = plan.grid, Rivals(curves, plan.grid.within)
@@ -111,7 +90,7 @@ def run_sweep(
             disable=None if log else True,
         ) as bar:
             for chunk, writes in workers.run(todo):
-                writer.write(writes, chunk.number)
+                writer.write(writes + plan.known_writes(chunk), chunk.number)
                 bar.update()
         compare_runs(writer, curves, grid, rivals)
     return load(out, grid.patterns)
@@ -119,10 +98,14 @@ def run_sweep(
 
 def _check_outputs(out: Path, table: Path | None, force: bool) -> None:
     check_output(out, force)
+    if out.suffix.lower() in (".csv", *_NOT_CSV[1:]):
+        raise InputError(f"a store is an HDF5 file, so it cannot be {out}; --summary writes the runs as CSV")
     if table is None:
         return
     if table.resolve() in [beside(out, suffix).resolve() for suffix in ("", ".partial", ".lock")]:
         raise InputError(f"the store and the summary cannot both be {table}")
+    if table.suffix.lower() in _NOT_CSV:
+        raise InputError(f"the summary is a CSV file, so it cannot be {table}")
     with writing(out):
         found = progress(beside(out, ".partial")) if table.exists() else None
     # A sweep that was killed just before its last rename has written the summary itself.

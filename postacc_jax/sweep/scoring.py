@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float, Int
 
 from postacc_jax import metrics
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import Ragged, pick
+from postacc_jax.forecasts.comparison import groups_of
 
 # DMR compares every pair of curves at every level, which these bound.
 MAX_RIVALS = 300
@@ -33,7 +33,9 @@ def mape(
     layout: Ragged, estimate: Float[np.ndarray, " control"], observed: Float[np.ndarray, " control"]
 ) -> Float[np.ndarray, " run"]:
     errors = np.abs(metrics.pe(estimate, observed))
-    return layout.sum(np.nan_to_num(errors)) / layout.sum(~np.isnan(errors))
+    missing = np.isnan(errors)
+    errors[missing] = 0
+    return layout.sum(errors) / (layout.count - layout.keep(missing).count)
 
 
 class Rivals:
@@ -41,8 +43,7 @@ class Rivals:
 
     def __init__(self, curves: Curves, within: str | None) -> None:
         self.curves = curves
-        keys = curves.keys.get_level_values(within) if within else np.zeros(len(curves), int)
-        self.group = pd.factorize(keys, use_na_sentinel=False)[0]
+        self.group = groups_of(curves, within)
         self.members, self.groups = np.argsort(self.group, kind="stable"), Ragged(np.bincount(self.group))
         self.size = self.groups.count[self.group]
         self.compared = (self.size > 1) & (self.size <= MAX_RIVALS)
@@ -75,11 +76,11 @@ class Rivals:
         layout, index = control_levels(self.curves, np.where(self.compared, clevel, np.nan), window)
         layout, kept = layout.thin(_MAX_LEVELS)
         index, scored = index[kept], np.flatnonzero(layout.count)
-        alike = pd.Series(scored).groupby([self.size[scored], np.frexp(layout.count[scored])[1]])
-        for (rivals, octave), runs in alike:
-            for batch in np.array_split(
-                runs.to_numpy(), min(len(runs), 1 + (len(runs) * rivals << octave) // _BATCH)
-            ):
+        # Runs go together if they have as many rivals, and within twice as many levels.
+        alike = np.stack([self.size[scored], np.frexp(layout.count[scored])[1]], axis=1)
+        for rivals, octave in set(map(tuple, alike.tolist())):
+            runs = scored[(alike[:, 0] == rivals) & (alike[:, 1] == octave)]
+            for batch in np.array_split(runs, min(len(runs), 1 + (len(runs) * rivals << octave) // _BATCH)):
                 part, at = layout.select(batch)
                 size, observed = (part.pad(flat[index[at]]) for flat in (self.curves.size, self.curves.score))
                 others = self.members[self.groups.start[self.group[batch], None] + np.arange(rivals)]
