@@ -130,13 +130,19 @@ def _crossings(curves: Curves, leaders: Curves, at: PerCurve) -> Float[np.ndarra
 
 
 def compare(
-    curves: Curves, at: float | PerCurve, coverage: float = 0.9, within: str | None = None
+    curves: Curves,
+    at: float | PerCurve,
+    coverage: float = 0.9,
+    within: str | None = None,
+    *,
+    crossings: bool = True,
 ) -> Comparison:
     """Who leads at a size, with what probability, and where the other curves cross the leader.
 
     Args:
         at: one size, or one for each curve.
         within: a column of the curves' keys. Curves are compared with those that share its value.
+        crossings: False leaves the crossings NaN, which saves most of the time.
 
     >>> sizes = [1000, 2000, 4000, 8000]
     >>> pair = Curves(sizes, [[85, 86, 86.5, 86.7], [70, 77, 82, 86]], keys=["simple", "hungry"])
@@ -155,7 +161,7 @@ def compare(
 
     table = in_parts(curves, read)
     median, known = table[0], np.flatnonzero(np.isfinite(table[0]))
-    probability, *crossings = np.full((3, count), np.nan)
+    probability, *crossed = np.full((3, count), np.nan)
     probability[known] = lead_probabilities(
         (median + OWN_SPREAD * (table[3:] - median)).T[known], group[known]
     )
@@ -165,11 +171,9 @@ def compare(
     best[found] = ranked[place]
     leader = best[group]
     rivals = known[leader[known] != known]
-    if len(rivals):
-        crossings[0][rivals], crossings[1][rivals] = _crossings(
+    if crossings and len(rivals):
+        crossed[0][rivals], crossed[1][rivals] = _crossings(
             curves[rivals], curves[leader[rivals]], sizes[rivals, 0]
         )
     value, low, high = in_users_units(table[:3], curves)
-    return Comparison(
-        curves, sizes[:, 0], value, low, high, probability, leader, *crossings, coverage=coverage
-    )
+    return Comparison(curves, sizes[:, 0], value, low, high, probability, leader, *crossed, coverage=coverage)

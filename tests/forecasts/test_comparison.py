@@ -57,3 +57,10 @@ def test_groups_are_separate_and_short_curves_stand_aside():
     assert [result.probability[1], result.probability[[0, 2]].sum()] == pytest.approx([1, 1])
     assert result.to_frame()["status"].tolist() == ["ok"] * 3 + ["too_few"] * 2
     assert np.isnan(pa.compare(pa.Curves(SIZES, short), 2e5).probability).all()
+
+
+def test_crossings_can_be_left_out():
+    pair = pa.Curves([1000, 2000, 4000, 8000], [[85, 86, 86.5, 86.7], [70, 77, 82, 86]])
+    full, quick = (pa.compare(pair, at=64000, crossings=wanted) for wanted in (True, False))
+    assert full.overtaken_at[0] > 8000 and np.isnan(quick.overtaken_at).all()
+    np.testing.assert_array_equal(quick.probability, full.probability)
