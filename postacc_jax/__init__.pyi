@@ -31,6 +31,7 @@ from .report import plot_slope as plot_slope
 from .report import plot_stop as plot_stop
 from .report import plot_trace as plot_trace
 from .report import plot_trend as plot_trend
+from .report import write_report as write_report
 from .store import Store as Store
 from .store import load as load
 from .store import save as save

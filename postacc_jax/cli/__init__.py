@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from postacc_jax.cli import compare, forecast, measure, sweep
+from postacc_jax.cli import compare, forecast, measure, report, sweep
 from postacc_jax.errors import InputError
 from postacc_jax.wording import printable
 
-COMMANDS = {"forecast": forecast, "compare": compare, "sweep": sweep, "measure": measure}
+COMMANDS = {"forecast": forecast, "compare": compare, "sweep": sweep, "report": report, "measure": measure}
 _RESUMABLE = ("sweep", "measure")
 
 

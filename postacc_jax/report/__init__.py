@@ -8,6 +8,7 @@ from postacc_jax.report.forecast_plots import (
     plot_monitor,
     plot_size_for,
 )
+from postacc_jax.report.page import write_report
 from postacc_jax.report.ranking_plot import plot_ranking
 from postacc_jax.report.trace_plots import plot_curves, plot_slope, plot_stop, plot_trace, plot_trend
 
@@ -24,4 +25,5 @@ __all__ = [
     "plot_stop",
     "plot_trace",
     "plot_trend",
+    "write_report",
 ]

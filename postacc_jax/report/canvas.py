@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
-from postacc_jax.curves import Curves
+from postacc_jax.curves import Curves, Kind
 from postacc_jax.errors import InputError
 from postacc_jax.report.labels import SCORES, compact, curve_name, shorten
 from postacc_jax.report.lettering import letter, literal
@@ -142,10 +142,13 @@ def size_axis(ax: Axes) -> None:
     ax.set_xlabel("size")
 
 
+def falls_far(kind: Kind, low: Any, high: Any) -> Any:
+    """Whether scores in this range are errors or losses that span orders of magnitude."""
+    return (kind.sign < 0) & (low > 0) & (high > 30 * low)
+
+
 def wants_log(curves: Curves) -> bool:
-    """Whether the scores are errors or losses that fall by orders of magnitude."""
-    score = curves.score
-    return bool(curves.scale.sign < 0 and len(score) and score.max() > 30 * score.min() > 0)
+    return bool(len(curves.score) and falls_far(curves.scale, curves.score.min(), curves.score.max()))
 
 
 def score_axes(ax: Axes, curves: Curves) -> None:

@@ -4,6 +4,7 @@
 """
 
 import math
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def _one(traces: Traces, curve: Any) -> tuple[Traces, str]:
 def _verdict(stop: Stop) -> str:
     if stop.status[0] == "stopped":
         return f"stops at {amount(stop.size[0])}, level {stop.level[0]:,.0f}"
-    return f"does not stop: {REASONS[stop.status[0]]}"
+    return textwrap.fill(f"does not stop: {REASONS[stop.status[0]]}", 56)
 
 
 def _mark_stop(ax: Axes, stop: Stop) -> None:
@@ -55,11 +56,13 @@ def _mark_stop(ax: Axes, stop: Stop) -> None:
         canvas.mark_size(ax, stop.size[0], f"CLevel {amount(stop.size[0])}")
 
 
-def _include(ax: Axes, curves: Curves, size: ArrayLike, value: ArrayLike) -> None:
-    """Widens the view for some estimates, but not so far that a wild one would flatten the observations."""
+def _include(ax: Axes, curves: Curves, size: ArrayLike, value: ArrayLike, most: float) -> None:
+    """Widens the view for estimates, by `most` of its height: a wild one would flatten the observations."""
     low, high = curves.score.min(), curves.score.max()
-    least = low / 30 if canvas.wants_log(curves) else 2 * low - high
-    size, value = np.broadcast_arrays(size, np.clip(np.nan_to_num(value, nan=low), least, 2 * high - low))
+    least = low * (low / high) ** (most / 2) if canvas.wants_log(curves) else low - most * (high - low)
+    size, value = np.broadcast_arrays(
+        size, np.clip(np.nan_to_num(value, nan=low), least, high + most * (high - low))
+    )
     ax.update_datalim(np.column_stack([size.ravel(), value.ravel()]))
     ax.autoscale_view()
 
@@ -89,7 +92,7 @@ def plot_trend(
     if level is not None and level not in range(1, len(size) + 1):
         raise InputError(f"the level must be a whole number from 1 to {len(size)}, not {level}")
     seen, ax = int(stop.trend[0] + 1 if level is None else level), canvas.axis(ax)
-    color = canvas.observations(ax, size[:seen], curves.score[:seen], "fitted").get_color()
+    color = canvas.observations(ax, size[:seen], curves.score[:seen], "fitted", alpha=0.6).get_color()
     if seen < len(size):
         canvas.observations(ax, size[seen:], curves.score[seen:], "observed later", color="0.6")
     if seen and np.isfinite(one.trends.sse[seen - 1]):
@@ -98,7 +101,7 @@ def plot_trend(
         label = f"{one.pattern.name} trend of level {seen:,}"
         label += f", asymptote {score(limit, curves.kind)}" if np.isfinite(limit) else ""
         ax.add_artist(Line2D(grid, trend, color=color, linewidth=1.6, label=label, zorder=4))
-        _include(ax, curves, grid[-1], trend[-1])
+        _include(ax, curves, grid[-1], trend[-1], 1)
     _mark_stop(ax, stop)
     canvas.score_axes(ax, curves)
     return canvas.finish(ax, title, _verdict(stop))
@@ -154,7 +157,7 @@ def plot_trace(
     span = np.concatenate([curves.size[[0, -1]], sizes])
     grid = np.geomspace(span.min(), span.max() * 1.25, 200)
     draw(ax, grid)
-    _include(ax, curves, grid[-1], one.evaluate(shown, grid[-1]))
+    _include(ax, curves, grid[-1], one.evaluate(shown, grid[-1]), 0.25)
     for i in dict.fromkeys([0, len(shown) - 1]):
         ax.plot([], [], color=colors[i], label=f"trend of level {shown[i] + 1:,}")
     if len(sizes):
@@ -172,8 +175,11 @@ def plot_trace(
         inset.set_xticks(sizes[[sizes.argmin(), sizes.argmax()]], map(compact, (sizes.min(), sizes.max())))
         inset.tick_params(labelsize="x-small", length=2)
         inset.locator_params("y", nbins=4)
-    corner = "upper left" if rising else "lower left"
-    return canvas.finish(ax, title, f"{one.pattern.name} trace", loc=corner)
+    # The legend keeps clear of the inset, and of a curve of the usual shape.
+    place: dict[str, Any] = {"loc": "upper left" if rising else "lower left"}
+    if not rising and not canvas.wants_log(curves):
+        place = {"loc": "upper right", "bbox_to_anchor": (0.57, 1)}
+    return canvas.finish(ax, title, f"{one.pattern.name} trace", **place)
 
 
 def plot_slope(

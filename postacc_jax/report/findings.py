@@ -1,0 +1,69 @@
+"""The forecasts and comparisons that a report rests on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from postacc_jax.curves import Curves, names
+from postacc_jax.curves.ragged import pick
+from postacc_jax.errors import InputError
+from postacc_jax.forecasts import Comparison, Forecast, Gain, compare, forecast, gain
+from postacc_jax.forecasts.comparison import HORIZON, SAME_DATA, groups_of, largest_sizes
+from postacc_jax.store import Store
+
+GROWTH = (2, 10)  # the multiples of a curve's last size whose gains are given
+BAND = np.geomspace(1, GROWTH[-1], 6)  # those at which its band is drawn
+
+
+@dataclass(frozen=True)
+class Findings:
+    curves: Curves
+    last_size: Float[np.ndarray, " curve"]
+    last_score: Float[np.ndarray, " curve"]
+    within: str | None
+    group: Int[np.ndarray, " curve"]
+    comparison: Comparison  # without crossings
+    gain: Gain  # at GROWTH
+    band: Forecast  # at BAND
+
+    @property
+    def rivals(self) -> Int[np.ndarray, " curve"]:
+        """How many other curves of its group have a forecast."""
+        known = np.isfinite(self.comparison.value)
+        return np.bincount(self.group[known], minlength=self.group.max() + 1)[self.group] - known
+
+    @property
+    def ranked(self) -> Int[np.ndarray, " curve"]:
+        """The curves group by group, each from its best forecast down."""
+        return np.lexsort((-self.curves.scale.sign * self.comparison.value, self.group))
+
+    @property
+    def featured(self) -> Int[np.ndarray, " curve"]:
+        """The leaders first, since decisions are about them."""
+        ranked = self.ranked
+        return ranked[np.argsort(~self.comparison.leads[ranked], kind="stable")]
+
+
+def _within(store: Store, wanted: str | None) -> str | None:
+    """Curves of different corpora are kept apart even if that leaves each alone."""
+    columns = store.curves.keys.names
+    if wanted is None:
+        usual = (names.match(name, columns) for name in SAME_DATA)
+        return store.settings.get("within") or next(filter(None, usual), None)
+    if (column := names.match(wanted, columns)) is None and wanted != "none":
+        raise InputError(f"cannot compare within {wanted!r}: the curves are named by {', '.join(columns)}")
+    return column
+
+
+def find(store: Store, at: float | None, within: str | None, coverage: float) -> Findings:
+    curves, within = store.curves, _within(store, within)
+    group = groups_of(curves, within)
+    largest = largest_sizes(curves, group)[group]
+    swept = max((size for size in store.settings.get("at", ()) if np.isfinite(size)), default=0)
+    sizes = np.where(swept > largest, swept, HORIZON * largest) if at is None else at
+    size, score = (pick(flat, curves.layout.last) for flat in (curves.size, curves.score))
+    start = np.nan_to_num(size, nan=1.0)[:, None]
+    comparison = compare(curves, sizes, coverage, within, crossings=False)
+    gains, band = gain(curves, start * GROWTH, coverage), forecast(curves, start * BAND, coverage)
+    return Findings(curves, size, score, within, group, comparison, gains, band)

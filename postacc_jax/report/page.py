@@ -1,0 +1,100 @@
+"""Writes a store's report: one HTML file that needs no network."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jinja2
+
+from postacc_jax.errors import InputError
+from postacc_jax.files import check_output, user_path, whole_text
+from postacc_jax.patterns import Pattern, find_pattern
+from postacc_jax.report import answers, tables
+from postacc_jax.report.findings import find
+from postacc_jax.report.gallery import gallery
+from postacc_jax.report.labels import SCORES, counted, describe
+from postacc_jax.report.runs import SETTINGS, read_runs
+from postacc_jax.report.sketches import sketches
+from postacc_jax.store import Store, load
+from postacc_jax.traces.stopping import REASONS
+from postacc_jax.wording import percent, printable
+
+MAX_CURVES = 100_000
+
+
+def _contents(store: Store, at: float | None, within: str | None, coverage: float) -> dict[str, Any]:
+    if not 0 < (count := len(store.curves)) <= MAX_CURVES:
+        raise InputError(
+            f"{store.path} has {count:,} curves, and a report takes from 1 to {MAX_CURVES:,}"
+            + (": sweep a part of them, or read store.runs" if count else "")
+        )
+    found, runs = find(store, at, within, coverage), read_runs(store)
+    run_columns, cut = tables.run_columns(runs)
+    varying = {column["name"] for column in run_columns}
+    return {
+        "name": printable(store.path.name),
+        "summary": f"{counted(count, 'curve')} of kind {store.kind}, {counted(len(runs.table), 'run')}",
+        "notes": runs.notes + cut,
+        "answers": [
+            answers.who_wins(found),
+            answers.where_to_stop(found, runs),
+            answers.what_more_buys(found),
+        ],
+        "shared": describe(runs.settings(tuple(name for name in SETTINGS if name not in varying))),
+        "coverage": percent(coverage),
+        "score": SCORES[store.kind],
+        "gallery": gallery(found, runs),
+        "data": {
+            "names": tables.name_columns(found),
+            "runs": run_columns,
+            "curves": tables.curve_columns(found),
+            "reasons": REASONS,
+            "sketches": sketches(found, runs),
+        },
+    }
+
+
+def write_report(
+    store: Store | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    at: float | None = None,
+    within: str | None = None,
+    coverage: float = 0.9,
+    patterns: Sequence[Pattern | str] = (),
+    force: bool = False,
+    log: Callable[[str], None] | None = None,
+) -> None:
+    """Writes a page with a store's answers, a table of its runs, and plots.
+
+    Args:
+        store: an open store, or its path.
+        at: the size at which curves are compared. By default the sweep's largest `at` if that is beyond the
+            group's observations, and otherwise 4 times its largest size.
+        within: compare curves that agree in this column, or all with "none". By default the sweep's column,
+            or corpus or dataset.
+        patterns: your own families, so that their trends can be drawn.
+        force: replace `out`.
+        log: gets the answers, and a line for whatever the page leaves out.
+    """
+    out, source = user_path(out), store.path if isinstance(store, Store) else user_path(store)
+    if os.path.realpath(out) == os.path.realpath(source):
+        raise InputError(f"{out} is the store, and cannot be the report too")
+    check_output(out, force)
+    with contextlib.nullcontext(store) if isinstance(store, Store) else load(source) as opened:
+        opened.given |= {pattern.name: pattern for pattern in map(find_pattern, patterns)}
+        contents = _contents(opened, at, within, coverage)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    check_output(out, force)  # it may have appeared meanwhile
+    with whole_text(out) as file:
+        file.writelines(templates.get_template("page.html").generate(contents))
+    if log:
+        for line in [*(f"{a.question} {a.headline}" for a in contents["answers"]), *contents["notes"]]:
+            log(line)

@@ -1,0 +1,103 @@
+"""The runs that a report shows: a sweep's own, or those of saved traces under the default limit."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from postacc_jax.curves.ragged import pick
+from postacc_jax.patterns import PATTERNS, Pattern
+from postacc_jax.report.labels import counted
+from postacc_jax.store import Store
+from postacc_jax.traces import Traces, fit_traces
+from postacc_jax.traces.stopping import Limit
+
+MAX_RUNS = 100_000
+MAX_FITS = 50  # sets of saved traces that are read to find their stops
+FIT = ("pattern", "kernel", "step", "anchor", "recency", "loss", "delta")
+SETTINGS = (*FIT, *Limit._fields)
+
+
+@dataclass
+class Runs:
+    """Each choice of settings has consecutive rows of `table`, one for each curve. The first is the main one."""
+
+    store: Store
+    table: pd.DataFrame  # without the curves' names
+    patterns: dict[str, Pattern]  # those whose code is at hand
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def main(self) -> pd.DataFrame:
+        return self.table.iloc[: len(self.store.curves)]
+
+    def settings(self, names: tuple[str, ...] = SETTINGS) -> dict[str, Any]:
+        """Those of the main runs that are set."""
+        first = self.table.iloc[0]
+        return {name: first[name] for name in names if name in first and not pd.isna(first[name])}
+
+    def traces(self, curve: int) -> Traces | None:
+        """One curve's trace under the main settings. It is fitted again if the store kept only runs."""
+        settings = self.settings(FIT)
+        pattern = self.patterns.get(settings.pop("pattern"))
+        if pattern is None:
+            return None
+        if self.store.patterns:
+            return self.store.traces(pattern.name, **dict.fromkeys(FIT[1:]) | {"loss": "squared"} | settings)[
+                curve
+            ]
+        seen = self.store.curves[curve].scheme(settings.pop("kernel", None), settings.pop("step", None))
+        return fit_traces(seen, pattern, **settings)
+
+
+def _code(store: Store) -> dict[str, Pattern]:
+    if not store.patterns:
+        return PATTERNS | store.given
+    one_each = {fit["pattern"]: fit for fit in store.fits()}
+    found = {name: store.traces(**fit).pattern for name, fit in one_each.items()}
+    return {name: pattern for name, pattern in found.items() if isinstance(pattern, Pattern)}
+
+
+def _default_runs(traces: Traces) -> pd.DataFrame:
+    limit = Limit.checked(None, None)
+    stop = traces.stop(*limit)
+    params = zip(traces.pattern.names, traces.trends.params, strict=True)
+    return pd.DataFrame(
+        {"pattern": traces.pattern.name, **traces.settings._asdict(), **limit._asdict()}
+        | {"status": stop.status, "clevel": stop.size, "level": stop.level}
+        | {"asymptote": pick(traces.flat_asymptote, stop.trend)}
+        | {f"param_{name}": pick(values[:], stop.trend) for name, values in params}
+    ).astype(dict.fromkeys(["delta", *Limit._fields], float))
+
+
+def read_runs(store: Store) -> Runs:
+    count, code, notes = len(store.curves), _code(store), []
+    most = max(MAX_RUNS // count, 1)  # settings
+    if store.run_count:
+        table = store.read_runs(slice(most * count)).iloc[:, store.curves.keys.nlevels :]
+        if (fitted := store.settings["settings"][0])["loss"] != "squared":
+            table = table.assign(loss=fitted["loss"], delta=fitted["delta"] or np.nan)
+        total, names = store.run_count, store.settings["patterns"]
+        code = {n: p for n, p in code.items() if all(f"param_{name}" in table for name in p.names)}
+    else:
+        fits, names = [fit for fit in store.fits() if fit["pattern"] in code], store.patterns
+        if fits:
+            table = pd.concat(
+                [_default_runs(store.traces(**fit)) for fit in fits[: min(most, MAX_FITS)]], ignore_index=True
+            )
+            notes.append("The store holds no runs, so its traces are stopped at the default limit.")
+        else:
+            table, code = _default_runs(fit_traces(store.curves)), PATTERNS
+            notes.append("The store holds no runs, so these are fitted and stopped with the defaults.")
+        total = count * len(fits)
+    if len(table) < total:
+        notes.append(
+            f"This page holds the first {counted(len(table), 'run')} of {total:,}: every curve under the first "
+            f"{counted(len(table) // count, 'setting')}."
+        )
+    if unknown := [name for name in names if name not in code]:
+        notes.append(
+            f"The trends of {', '.join(unknown)} are not drawn: give their code with --patterns (patterns=)."
+        )
+    return Runs(store, table, code, notes)

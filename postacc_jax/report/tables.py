@@ -1,0 +1,94 @@
+"""The page's two sortable tables, as columns that its script can use without parsing."""
+
+import base64
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from postacc_jax.report.findings import GROWTH, Findings
+from postacc_jax.report.runs import SETTINGS, Runs
+from postacc_jax.wording import printable
+
+MAX_SIZES = 5  # of a sweep's `at`, each of which has up to four columns
+Column = dict[str, Any]
+
+_MEANINGS = {
+    "status": "stopped, or why not",
+    "clevel": "the size at which the run stops",
+    "level": "how many observations it took",
+    "asymptote": "of the trend at the stop, or of the last trend",
+    "mape": "the trend's mean percentage error beyond the stop",
+    "dmr": "the percentage of other runs that it is ordered rightly against",
+    "holdout_error": "in points, on observations that the trends had not seen",
+    "rank": "of that error, among the patterns and the last value",
+    "chance": "of having the best score of its group, in percent",
+    "forecast": "the median score at the size in the column at",
+}
+
+
+def packed(values: ArrayLike, dtype: str) -> str:
+    return base64.b64encode(np.asarray(values).astype(f"<{dtype}").tobytes()).decode()
+
+
+def _text(name: str, values: Any) -> Column:
+    """Its distinct values in order, and a code for each row."""
+    codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
+    words = [
+        "-" if pd.isna(v) else f"{v:.12g}" if isinstance(v, float) else printable(str(v)) for v in levels
+    ]
+    return {
+        "name": printable(name),
+        "levels": words,
+        "data": packed(codes, "u4"),
+        "meaning": _MEANINGS.get(name, ""),
+    }
+
+
+def _numbers(columns: dict[str, Any], kind: str) -> list[Column]:
+    """Those that have a value, each with a style that the script knows."""
+
+    def style(name: str) -> str:
+        if name in ("clevel", "level", "rank", "observations", "last_size", "at"):
+            return "amount"
+        return "fixed" if kind.startswith("percent") or name in ("mape", "dmr", "chance") else "digits"
+
+    return [
+        {"name": name, "style": style(name), "data": packed(values, "f8"), "meaning": _MEANINGS.get(name, "")}
+        for name, values in columns.items()
+        if not np.isnan(values).all()
+    ]
+
+
+def name_columns(found: Findings) -> list[Column]:
+    keys = found.curves.keys
+    return [_text(name, keys.get_level_values(i)) for i, name in enumerate(keys.names)]
+
+
+def run_columns(runs: Runs) -> tuple[list[Column], list[str]]:
+    """The settings that vary and the results, and a note if sizes were left out."""
+    table = runs.table
+    varying = [name for name in SETTINGS if name in table and table[name].nunique(dropna=False) > 1]
+    sizes = sorted((name.removeprefix("at_") for name in table if name.startswith("at_")), key=float)
+    estimates = [
+        f"{part}_{size}" for size in sizes[-MAX_SIZES:] for part in ("at", "forecast", "low", "high")
+    ]
+    wanted = ["clevel", "level", "asymptote", *estimates, "mape", "dmr", "holdout_error", "rank"]
+    columns = [_text(name, table[name]) for name in (*varying, "status")]
+    columns += _numbers({name: table[name].to_numpy() for name in wanted if name in table}, runs.store.kind)
+    cut = f"The table has the largest {MAX_SIZES} of the sweep's {len(sizes)} sizes."
+    return columns, [cut] if len(sizes) > MAX_SIZES else []
+
+
+def curve_columns(found: Findings) -> list[Column]:
+    result, compared = found.comparison, (found.rivals > 0) & np.isfinite(found.comparison.value)
+    columns = {"observations": found.curves.layout.count, "last_size": found.last_size}
+    columns |= {"last_score": found.last_score, "at": result.at, "forecast": result.value}
+    columns |= {"low": result.low, "high": result.high}
+    columns["chance"] = np.where(compared, 100 * result.probability, np.nan)
+    for j, times in enumerate(GROWTH):
+        parts = {"gain": found.gain.value, "low": found.gain.low, "high": found.gain.high}
+        columns |= {f"{name}_{times}x": values[:, j] for name, values in parts.items()}
+    place = np.select([~compared, result.leads], ["not compared", "ahead"], "behind")
+    return [_text("place", place), *_numbers(columns, found.curves.kind)]
