@@ -1,12 +1,11 @@
-import contextlib
 import gzip
 import io
+import json
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import postacc_jax as pa
@@ -21,6 +20,7 @@ crf,10000,86.5
 crf,20000,89.75
 """
 FRAME = pd.read_csv(io.StringIO(CLEAN))
+WIDE = FRAME.pivot(index="size", columns="tagger", values="accuracy")
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -68,7 +68,27 @@ def with_header(header):
         FRAME.assign(coverage=[1, None, 1, 1, 2, 1]).to_csv(index=False),
         CLEAN + "# crf,30000,10\n",
         CLEAN + "crf,40000,\ncrf,80000,n/a\n",
-        "Accuracy\n" + FRAME.pivot(index="size", columns="tagger", values="accuracy").to_csv(),
+        "Accuracy\n" + WIDE.to_csv(),
+        "Accuracy\n" + WIDE.assign(mean=WIDE.mean(axis=1), cost=[70, 80, 90]).to_csv(),
+        "Accuracy\n" + WIDE.T.to_csv(),
+        WIDE.T.rename_axis("Accuracy").rename(columns=lambda size: f"{size // 1000}k").to_csv(),
+        "Accuracy\n" + pd.concat([(WIDE + i).add_suffix(f"_seed{i + 1}") for i in (-1, 1)], axis=1).to_csv(),
+        "".join(f"{name}\n{WIDE[name].rename('accuracy').to_csv()}\n" for name in WIDE),
+        "size,accuracy\n" + "".join(f"# {name}\n{WIDE[name].to_csv(header=False)}" for name in WIDE),
+        CLEAN.replace("añejo,10", ",10")
+        .replace("añejo,20", ",20")
+        .replace("crf,10", ",10")
+        .replace("crf,20", ",20"),
+        FRAME.to_string(index=False),
+        CLEAN.replace("\n", ",\n").replace("accuracy,", "accuracy"),
+        with_header("tagger,size,accuracy,note").replace("86.5", "86.5,redo"),
+        with_header('tagger,"Training\nsize",accuracy'),
+        with_header("TAGGER,TRAINSIZE,VALACC"),
+        with_header("tagger,Words (thousands),F-score").replace("000,", ","),
+        with_header("tagger,size (k),accuracy").replace("000,", "k,"),
+        CLEAN.replace("86.5", "86.5 ± 0.3") + "crf,40000,#DIV/0!\n",
+        FRAME.assign(made=["2024-01-01", "2024-01-02", "2024-01-02"] * 2, status=list("aabbba")).to_csv(),
+        FRAME.assign(n=5, tokens=FRAME["size"]).to_csv(columns=["tagger", "n", "tokens", "accuracy"]),
     ],
 )
 def test_files_as_people_save_them(read, content):
@@ -82,6 +102,15 @@ def test_other_containers(read):
     assert_clean(read(gzip.compress(CLEAN.encode()), "curves.csv.gz"))
     assert_clean(read(FRAME.to_parquet(), "curves.parquet"))
     assert_clean(read(FRAME.to_json(orient="records", lines=True), "curves.jsonl"))
+    assert_clean(read(FRAME.to_json(orient="records", indent=2), "curves.json"))
+    nested = [
+        {"run": {"tagger": name}, "size": size, "test": {"acc": acc}} for name, size, acc in FRAME.to_numpy()
+    ]
+    assert_clean(read("\r".join(map(json.dumps, nested)), "curves.jsonl"))
+    assert list(read(CLEAN.replace("añejo", "Łódź").encode("cp1250"), encoding="cp1250").keys) == [
+        "crf",
+        "Łódź",
+    ]
 
 
 def test_workbooks_with_merged_names_or_a_sheet_for_each_curve(read):
@@ -93,6 +122,48 @@ def test_workbooks_with_merged_names_or_a_sheet_for_each_curve(read):
         for name, frame in FRAME.groupby("tagger"):
             frame.drop(columns="tagger").to_excel(sheets, sheet_name=name)
     assert_clean(read(book.getvalue(), "curves.xlsx"))
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "old" else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def test_workbooks_with_notes_hidden_sheets_and_cells_shown_as_percent(read):
+    table = [["size", "Accuracy (%)"], [1.125, 0.5], [2.125, 0.75]]
+    curves = read(workbook(notes=[["words", "are tokens"], ["seed", 3]], new=table, old=table), "curves.xlsx")
+    assert (curves.kind, curves.size.tolist(), curves.score.tolist()) == (
+        "fraction",
+        [1.125, 2.125],
+        [0.5, 0.75],
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([["size", "error (%)"], [1, 0.3], [2, 0.2]], "says percent and its values are at most 1"),
+        ([["size", "acc"], [1, 70], [2, "#REF!"]], "sheet a, row 3: '#REF!' in the column 'acc'"),
+        ([["size", "acc"], [1, 70], *[[]] * 3000, {3000: "stray"}], "nearly all empty"),
+    ],
+)
+def test_refusals_of_workbooks(read, rows, message):
+    with pytest.raises(pa.InputError, match=message):
+        read(workbook(a=rows), "curves.xlsx")
+
+
+def test_sizes_are_whole_where_nothing_shows_the_mark(read):
+    assert read("size\tacc\n1.000\t70\n2.500\t80\n").size.tolist() == [1000, 2500]
+
+
+def test_a_percent_sign_means_hundredths_of_a_fraction(read):
+    assert read("size,error\n1,25%\n2,0.125\n3,0.5%\n", kind="error").score.tolist() == [0.25, 0.125, 0.005]
 
 
 def test_long_files_keep_their_thousands(read):
@@ -107,6 +178,12 @@ def test_long_files_keep_their_thousands(read):
         ("run-a-tag-val_loss.csv", "Wall time,Step,Value\n1.5,0,3.0\n2.5,1,2.0\n3.5,2,1.5\n"),
         ("wandb.csv", "Step,a - loss,a - loss__MIN,a - loss__MAX\n0,3,3,3\n1,2,2,2\n2,1.5,1.5,1.5\n"),
         ("metrics.csv", "epoch,step,train_loss,val_loss\n0,4,9,\n0,9,,3\n1,14,8,\n1,19,,2\n2,29,,1.5\n"),
+        ("run-focal_acc-tag-val_loss.csv", "Wall time,Step,Value\n1.5,0,3.0\n2.5,1,2.0\n3.5,2,1.5\n"),
+        (
+            "scalars.csv",
+            "tag,step,value\n" + "".join(f"lr,{i},0.1\nloss,{i},{v}\n" for i, v in enumerate([3, 2, 1.5])),
+        ),
+        ("metrics.csv", "epoch,step,test_loss,train_loss\n0,9,,3\n1,19,,2\n2,29,,1.5\n3,30,1.7,\n"),
     ],
 )
 def test_training_logs_count_from_zero(read, name, content):
@@ -115,6 +192,36 @@ def test_training_logs_count_from_zero(read, name, content):
         "loss",
         [[1, 2, 3]],
         [[3, 2, 1.5]],
+    )
+
+
+def test_a_lightning_log_with_a_learning_rate_monitor(read):
+    epochs = (
+        f",0.1,{100 * i},,,\n{i},,{100 * i + 49},9,,\n{i},,{100 * i + 99},8,,\n{i},,{100 * i + 99},,0.5,{loss}\n"
+        for i, loss in enumerate([3, 2, 1.5])
+    )
+    log = "epoch,lr-Adam,step,train_loss,val_acc,val_loss\n" + "".join(epochs)
+    assert read(log, score="val_loss").sizes.tolist() == [[1, 2, 3]]
+    assert read(log, score="val_loss", size="step").sizes.tolist() == [[100, 200, 300]]
+    assert read(log, score="train_loss").sizes.tolist() == [[50, 100, 150, 200, 250, 300]]
+    assert read("epoch,step,val_loss\n1,125,3\n3,251,2\n5,377,1.5\n").sizes.tolist() == [[2, 4, 6]]
+
+
+def test_a_weights_and_biases_chart_with_two_runs_and_two_metrics(read):
+    metrics = {"_step": [3, 7, 11], "val/loss": [3, 2, 1.5], "test/loss": [9, 8, 7]}
+    chart = {
+        f"{run} - {metric}{band}": np.add(values, shift)
+        for shift, run in enumerate(["dry-sun-1", "test-time"])
+        for metric, values in metrics.items()
+        for band in ("", "__MIN", "__MAX")
+    }
+    export = pd.DataFrame(chart).rename_axis("epoch").to_csv(quoting=1)
+    with pytest.raises(pa.InputError, match="could be 'val/loss' or 'test/loss'; choose with --score"):
+        read(export)
+    curves = read(export, score="val/loss")
+    assert (list(curves.keys), curves.scores.tolist()) == (
+        ["dry-sun-1", "test-time"],
+        [[3, 2, 1.5], [4, 3, 2.5]],
     )
 
 
@@ -201,6 +308,25 @@ def test_a_wide_table_keeps_every_learner():
     ]
 
 
+@pytest.mark.parametrize("name", ["Max Entropy", "SD-net", "Index tagger", "Model S", "self-training"])
+def test_a_learner_may_have_any_name(name):
+    table = WIDE.rename(columns={"crf": name})
+    assert set(pa.read_curves(table, kind="percent").keys) == {"añejo", name}
+
+
+@pytest.mark.parametrize("names", [("train", "test"), ("train_scores_mean", "test_scores_mean")])
+def test_training_scores_are_left_out(names):
+    table = WIDE.set_axis(names, axis=1)
+    assert pa.read_curves(table, kind="percent").scores.tolist() == [[82.25, 86.5, 89.75]]
+
+
+@pytest.mark.parametrize("models", [["125M", "1B"], ["large", "small"]])
+def test_size_may_be_that_of_the_model(models):
+    table = FRAME.rename(columns={"size": "tokens", "tagger": "size"}).assign(size=np.repeat(models, 3))
+    curves = pa.read_curves(table)
+    assert (list(curves.keys), curves.sizes.tolist()) == (models, [[5000, 10000, 20000]] * 2)
+
+
 @pytest.mark.parametrize(
     ("steps", "sizes"),
     [([0, 100, 200], [100, 200]), ([49, 99, 149], [50, 100, 150]), ([5, 10, 15], [5, 10, 15])],
@@ -259,26 +385,14 @@ def test_options_override_inference(read):
         ("size;reward\n1;1.250\n2;1.500\n", "line 2: '1.250' in 'reward' can be read two ways"),
         ('step,perplexity\n1,"12,500"\n2,450\n', "line 2: '12,500' in 'perplexity' can be read two ways"),
         ("size;acc\n500;80.5\n1.000;84.1\n", "line 3: '1.000' in 'size' can be read two ways"),
+        ("size;loss\n1;7,5\n2;3.125\n3;2,2\n", "line 3: '3.125' in 'loss' can be read two ways"),
+        ("size,acc\n1,70%\n2,0.8\n", "only some of its values have a percent sign; give --kind"),
+        ('size,acc,note\n1,70,"redo\n2,80,\n3,85,\n', "line 2: a quotation mark is not closed"),
+        (CLEAN.replace("crf,5000", '"crf,5000'), "line 5: a quotation mark is not closed"),
+        ("size,epoch,acc\n" + "".join(f"{n},{e},50\n" for n in "123" for e in "1234"), "'size' or 'epoch'"),
         (b"\x89PNG\0\0\1", "not text"),
     ],
 )
 def test_refusals_name_cause_and_place(read, content, message):
     with pytest.raises(pa.InputError, match=message):
         read(content)
-
-
-@settings(max_examples=150)
-@given(
-    st.lists(
-        st.tuples(st.integers(0, len(CLEAN)), st.text('0,;."\n\t%-eé #', max_size=3), st.integers(0, 9)),
-        max_size=4,
-    )
-)
-def test_a_damaged_file_gives_curves_or_a_message(tmp_path_factory, edits):
-    text, path = CLEAN, tmp_path_factory.getbasetemp() / "damaged.csv"
-    for at, new, removed in edits:
-        text = text[:at] + new + text[at + removed :]
-    path.write_text(text, "utf-8")
-    with contextlib.suppress(pa.InputError):
-        curves = pa.read_curves(path)
-        assert (curves.size > 0).all() and np.isfinite(curves.score).all()

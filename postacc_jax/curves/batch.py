@@ -96,7 +96,8 @@ class Curves:
         """The layout, flat index and keys of the curves at a position, slice, list or mask, or with a key."""
         if isinstance(which, str | tuple):
             which = self.keys.get_loc(which)
-        chosen = range(len(self))[which] if isinstance(which, slice) else np.arange(len(self))[which]
+        one_run = isinstance(which, slice | int | np.integer)  # which needs no array of all the positions
+        chosen = range(len(self))[which] if one_run else np.arange(len(self))[which]
         chosen = np.atleast_1d(np.asarray(chosen, int))
         if len(chosen) and (np.diff(chosen) == 1).all():
             run = slice(chosen[0], chosen[-1] + 1)
@@ -225,7 +226,9 @@ def tidy(
 
     if not rising(columns[0]).all():
         # The order of repeats is fixed too, so that their mean does not depend on the order of the rows.
-        order = np.lexsort((*columns[::-1], layout.owner))
+        # Complex numbers sort by their real part first, and in one pass over curves that are nearly in order.
+        rank, distinct = pd.factorize(columns[0], sort=True)
+        order = np.lexsort((*columns[2:], layout.owner * len(distinct) + rank + 1j * columns[1]))
         size, score, *given = (column[order] for column in columns)
         new = rising(size)
         at = np.flatnonzero(new)

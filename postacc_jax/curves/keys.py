@@ -1,30 +1,42 @@
 """Works out which columns of a table name its curves."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import pyarrow.compute as pc
 from jaxtyping import Bool, Float, Int
 
 from postacc_jax.curves import names, numbers
-from postacc_jax.curves.sources import MAX_FIELD, Source
+from postacc_jax.curves.source import Source
 from postacc_jax.errors import InputError
 
 Rows = Float[np.ndarray, " row"]
 Mask = Bool[np.ndarray, " row"]
 
+MAX_NAME = 10_000  # characters
+_DATE = r"^\s*(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d\d?:[\d:.+Z -]+)?\s*$"
 
-def labels(source: Source, name: str, rows: Mask) -> pd.Categorical:
-    """A naming column's values: numbers if they read back as written, and otherwise text."""
+
+def labels(source: Source, name: str, rows: Mask, size: Rows) -> pd.Categorical:
+    """A naming column's values at `rows`: numbers if they read back as written, and otherwise text."""
     values = source.columns[name]
-    values = values.cast(pa.string()).fill_null("") if numbers.is_text(values) else values
     encoded = (values if rows.all() else values.filter(rows)).dictionary_encode("encode").combine_chunks()
-    codes, found = encoded.indices.to_numpy(), pd.Index(encoded.dictionary.to_pandas())
+    codes, distinct = encoded.indices.to_numpy(), encoded.dictionary
     if numbers.is_text(values):
-        found = found.str.strip().str.normalize("NFC")
-        if found.str.len().max() > MAX_FIELD:
-            raise InputError(f"{source.label}: a value of {name!r} is longer than {MAX_FIELD:,} characters")
+        if pc.max(pc.utf8_length(distinct)).as_py() > MAX_NAME:
+            raise InputError(f"{source.label}: a value of {name!r} is longer than {MAX_NAME:,} characters")
+        spaced = pc.replace_substring_regex(distinct, r"[\s\pZ]+", " ")
+        found = pd.Index(pc.utf8_trim_whitespace(spaced).to_pandas()).str.normalize("NFC")
+        blank = np.asarray(found == "")
+    else:
+        found = pd.Index(distinct.to_pandas())
+        blank = found.isna()
+    if blank.any() and _written_once(blank[codes], size):
+        codes = codes[np.maximum.accumulate(np.where(blank[codes], 0, np.arange(len(codes))))]
+        found = found.where(~blank, found[codes[0]])
+    if numbers.is_text(values):
         as_numbers = pd.to_numeric(found, errors="coerce")
         found = as_numbers if (as_numbers.astype("str") == found).all() else found
     elif found.hasnans:
@@ -33,21 +45,14 @@ def labels(source: Source, name: str, rows: Mask) -> pd.Categorical:
     return pd.Categorical.from_codes(order.astype(np.int32)[codes], categories, validate=False)
 
 
-def _is_repeat(source: Source, name: str) -> bool:
-    """Folds and seeds are averaged. A `split` into train and test is not."""
-    if not names.is_repeat(name):
-        return False
-    values = source.columns[name].unique().to_pylist()[:20]
-    return not names.is_one_of(name, ["split"]) or all(any(map(str.isdigit, str(v))) for v in values if v)
-
-
-def _overlap(values: pd.Categorical, within: list[pd.Categorical], size: Rows) -> bool:
-    """Whether the values split curves that cover the same sizes, and do not just grow with the size."""
-    outer = [group(within, len(size))]
-    spans = pd.Series(size).groupby([*outer, values.codes]).agg(["min", "max", "size"]).sort_values("min")
-    before = spans.groupby(level=0)["max"].shift()
-    overlaps = (spans["min"] <= before)[before.notna()]
-    return bool(spans["size"].median() >= 2 and overlaps.sum() >= len(overlaps) / 2)
+def _written_once(blank: Mask, size: Rows) -> bool:
+    """Whether a name stands only where the sizes start again, as merged cells do once they are saved as text."""
+    at = np.flatnonzero(~blank)
+    return (
+        len(at) > 1
+        and at[0] == 0
+        and bool((np.diff(at) > 1).all() and (size[at[1:]] < size[at[1:] - 1]).all())
+    )
 
 
 def group(keys: Iterable[pd.Categorical], rows: int) -> Int[np.ndarray, " row"]:
@@ -63,52 +68,93 @@ def group(keys: Iterable[pd.Categorical], rows: int) -> Int[np.ndarray, " row"]:
 
 
 def naming_columns(
-    source: Source, taken: list[str], size: Rows, rows: Mask, log: bool
+    source: Source, taken: set[str], rows: Mask, size: Rows, scored: Mask, is_log: bool
 ) -> dict[str, pd.Categorical]:
     """Text columns name curves. Numeric ones do if they split the rows into curves that overlap.
 
-    In a training `log` the runs share their steps, so there a number must also tell repeated sizes apart.
+    In a training log the runs share their steps, so there a number must also tell repeated sizes apart.
+    `size` and `scored` are given at `rows`.
     """
-    free = [n for n, v in source.columns.items() if n not in taken and not pa.types.is_nested(v.type)]
-    repeats = [labels(source, name, rows) for name in free if _is_repeat(source, name)]
-    found = {name: labels(source, name, rows) for name in free if not _is_repeat(source, name)}
-    flags = {n for n, v in found.items() if {str(c).lower() for c in v.categories[:3]} == {"true", "false"}}
-    numeric = flags | {name for name in found if numbers.is_numeric(source.columns[name])}
-
-    def plausible(name: str) -> bool:
-        values = found[name].categories
-        if name in numeric and (
-            (log and len(values) > 1) or "" in values or names.metric(name) or names.is_spread(name)
-        ):
-            return False
-        return (
-            not names.is_measurement(name) and len(values) <= max(len(size) / 2, 1) and list(values) != [""]
-        )
-
-    def repeated(columns: list[str]) -> int:
-        code = group([*(found[name] for name in columns), *repeats], len(size))
-        return int(pd.DataFrame({"curve": code, "size": size}).duplicated().sum())
-
-    likely = list(filter(plausible, found))
-    text = [found[name] for name in likely if name not in numeric]
-    chosen = [
-        n for n in likely if n not in numeric or names.is_model_size(n) or _overlap(found[n], text, size)
-    ]
+    table = _Candidates(source, [name for name in source.columns if name not in taken], rows, size, scored)
+    likely = [name for name in table.names if table.plausible(name, is_log)]
+    text = [name for name in likely if not table.is_numeric(name)]
+    chosen = [n for n in likely if n in text or names.is_model_size(n) or table.overlap(n, text)]
     # A column such as `epochs` is a setting after all if it tells repeated sizes apart. A time or a score
     # does that by chance, so it counts only if it tells them all apart.
-    doubtful = sorted(
-        (name for name in found if name not in likely), key=lambda name: len(found[name].categories)
-    )
-    left = repeated(chosen) if doubtful else 0
-    for name in doubtful:
-        own_name = name not in numeric and not names.is_measurement(name)
-        if left and (own_name or _overlap(found[name], [found[n] for n in chosen], size)):
-            now, by_chance = repeated([*chosen, name]), names.is_extra(name) or names.metric(name)
-            if now <= (0 if by_chance else left * 0.9):
+    doubtful = [name for name in table.names if name not in likely]
+    left = table.repeated(chosen) if doubtful else 0
+    for name in sorted(doubtful, key=table.count) if left else ():
+        own_name = not table.is_numeric(name) and not table.is_measurement(name)
+        if left and (own_name or (table.is_coarse(name) and table.overlap(name, chosen))):
+            now = table.repeated([*chosen, name])
+            if now <= (0 if names.is_extra(name) or names.metric(name) else left * 0.9):
                 chosen, left = [*chosen, name], now
     for name in chosen:
-        _check_spelling(source, name, found[name], size, rows)
-    return {name: values for name, values in found.items() if name in chosen}
+        _check_spelling(source, name, table.labels(name), size, rows)
+    return {name: table.labels(name) for name in table.names if name in chosen}
+
+
+class _Candidates:
+    """The columns that may name curves. Most do not, so each fact is worked out only when it is asked for."""
+
+    def __init__(self, source: Source, free: list[str], rows: Mask, size: Rows, scored: Mask) -> None:
+        self._columns, self._rows, self._size = source.columns, len(size), size[scored]
+        self._scored = slice(None) if scored.all() else scored
+        self._repeats = [name for name in free if self._is_repeat(name)]
+        self.names = [name for name in free if name not in self._repeats]
+        self.labels = cache(lambda name: labels(source, name, rows, size))
+        self._head = cache(
+            lambda name: source.columns[name].take(np.flatnonzero(rows[:10_000])[:1000]).unique()
+        )
+        self.count = cache(lambda name: len(source.columns[name].filter(rows).unique()))
+        self.is_numeric = cache(lambda name: self._is_flag(name) or numbers.is_numeric(source.columns[name]))
+
+    def _is_repeat(self, name: str) -> bool:
+        """Folds and seeds are averaged. A `split` into train and test is not."""
+        if not names.is_repeat(name) or not names.is_one_of(name, ["split"]):
+            return names.is_repeat(name)
+        return all(any(map(str.isdigit, str(v))) for v in self._columns[name].unique()[:20].to_pylist() if v)
+
+    def _is_flag(self, name: str) -> bool:
+        return {str(value).strip().lower() for value in self._head(name)[:3].to_pylist()} == {"true", "false"}
+
+    def is_measurement(self, name: str) -> bool:
+        head = self._head(name)
+        is_date = numbers.is_text(head) and pc.all(pc.match_substring_regex(head, _DATE)).as_py()
+        return bool(is_date) or names.is_measurement(name)
+
+    def is_coarse(self, name: str) -> bool:
+        """Whether a value has two rows or more, on average."""
+        return self.count(name) <= max(self._rows / 2, 1)
+
+    def plausible(self, name: str, is_log: bool) -> bool:
+        if self.is_measurement(name):
+            return False
+        if not self.is_numeric(name):
+            return self.is_coarse(name) and list(self.labels(name).categories[:2]) != [""]
+        if names.metric(name) or names.is_spread(name) or (is_log and len(self._head(name)) > 1):
+            return False
+        if not self.is_coarse(name):
+            return False
+        values = self.labels(name).categories
+        return "" not in values and not (is_log and len(values) > 1)
+
+    def _curves(self, columns: list[str]) -> Int[np.ndarray, " scored"]:
+        return group(map(self.labels, columns), self._rows)[self._scored]
+
+    def overlap(self, name: str, within: list[str]) -> bool:
+        """Whether a column splits curves that cover the same sizes, and does not just grow with the size."""
+        by = [self._curves(within), self._curves([name])]
+        spans = pd.Series(self._size).groupby(by).agg(["min", "max", "size"]).sort_values("min")
+        before = spans.groupby(level=0)["max"].shift()
+        overlaps = (spans["min"] <= before)[before.notna()]
+        return bool(spans["size"].median() >= 2 and overlaps.sum() >= len(overlaps) / 2)
+
+    def repeated(self, columns: list[str]) -> int:
+        """How many observations share their size with an earlier one of their curve and fold."""
+        sizes, distinct = pd.factorize(self._size, use_na_sentinel=False)
+        pairs = np.sort(self._curves([*columns, *self._repeats]).astype(int) * len(distinct) + sizes)
+        return int(np.count_nonzero(pairs[1:] == pairs[:-1]))
 
 
 def _check_spelling(source: Source, name: str, values: pd.Categorical, size: Rows, rows: Mask) -> None:
@@ -116,17 +162,17 @@ def _check_spelling(source: Source, name: str, values: pd.Categorical, size: Row
         place = source.place(np.flatnonzero(rows)[(values == value).argmax()])
         return InputError(f"{place}: {cause}; correct it, or choose the naming columns with --by")
 
+    if values.categories.dtype != "str":
+        return
     if "" in values.categories and not _blank_is_a_name(values == "", size):
         raise refusal("", f"{name!r} is empty")
-    spellings = values.categories.astype("str")
-    plain = spellings.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    plain = values.categories.str.normalize("NFKC").str.casefold().str.rstrip(".")
     for twin in plain[plain.duplicated()][:1]:
-        one, other = spellings[plain == twin][:2]
-        raise refusal(one, f"{one!r} in {name!r} is nearly {other!r}")
+        one, other = values.categories[plain == twin][:2]
+        raise refusal(one, f"{one[:40]!r} in {name!r} is nearly {other[:40]!r}")
 
 
 def _blank_is_a_name(blank: Mask, size: Rows) -> bool:
-    """A whole curve may lack a value. Merged cells and stray remarks leave blanks that miss its first size."""
-    return bool(
-        np.nanmin(size[blank], initial=np.inf) <= np.nanmin(size) and blank.sum() > 2 and (~blank).sum() > 2
-    )
+    """A whole curve may lack a value. Stray remarks leave blanks that miss its first size."""
+    first = np.nanmin(size, initial=np.inf)
+    return bool((size[blank] == first).any() and blank.sum() > 2 and (~blank).sum() > 2)

@@ -73,7 +73,7 @@ def measure_curve(
     corpus = _load(corpus)
     inputs = list(corpus.files)
     if tag_map is not None and not isinstance(tag_map, Mapping):
-        inputs.append(Path(tag_map))
+        inputs.append(user_path(tag_map))
         tag_map = read_tag_map(tag_map)
     corpora = [corpus] if tag_map is None else [corpus, corpus.map_tags(tag_map)]
     chosen, split = make_folds(corpus, folds, split, seed)

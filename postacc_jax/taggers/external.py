@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from postacc_jax.curves.text import read_text
 from postacc_jax.errors import InputError
 from postacc_jax.taggers.corpus import Sentence
-from postacc_jax.taggers.reading import read_lines
 
 _PLACEHOLDER = re.compile(r"""(["']?)(?<!\$)\{(train|model|input|output)\}\1""")
 
@@ -68,7 +68,7 @@ class ShellTagger:
         self._run(self.tag_command, source, self._path("log") if "{output}" in self.tag_command else output)
         if not output.exists():
             raise InputError(f"{self.tag_command!r} wrote nothing to {{output}}")
-        lines = [line.strip() for line in read_lines(output) if line.strip()]
+        lines = [line.strip() for line in read_text(output, "utf-8").split("\n") if line.strip()]
         if len(lines) != (words := sum(map(len, sentences))):
             raise InputError(f"{self.tag_command!r} wrote {len(lines):,} lines for {words:,} words")
         tags = (line.rsplit("\t" if "\t" in line else None, 1)[-1].strip() for line in lines)

@@ -1,14 +1,16 @@
 """The three corpus formats, from the lines of one file to its tokens."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from conllu.exceptions import ParseException
-from conllu.parser import DEFAULT_FIELDS, parse_line
+from conllu.parser import DEFAULT_FIELDS, parse_id_value
 from jaxtyping import Int
 
 from postacc_jax.errors import InputError
@@ -19,7 +21,10 @@ SENTENCE_END, DOCUMENT_START, SKIPPED = -1, -2, -3
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b|-DOCSTART-(\s|$)")
 _CONLLU_START = re.compile(r"#\s*(sent_id|global\.columns)\s*=|\d+([-.]\d+)?(\t[^\t]*){9}")
 _QUOTED = re.compile(r'"([^"]|"")+"|[^"]*')
-_HEADER = re.compile(r"(word|token|form)s?\t(tag|pos|upos|xpos|label|pos_tag)s?", re.IGNORECASE)
+_HEADINGS = [
+    re.compile(rf'(?i)"?({names})s?"?') for names in ("word|token|form", "tag|pos|upos|xpos|label|pos_tag")
+]
+_parse_id = lru_cache(1 << 12)(parse_id_value)
 
 
 class Tokens(NamedTuple):
@@ -77,12 +82,19 @@ def unquoted(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
     return [(plain(first), plain(second)) for first, second in pairs]
 
 
+def _named_columns(fields: list[str]) -> list[int] | None:
+    """The numbers of the word's and the tag's column, if these fields are a header that names one of each."""
+    found = [[i for i, field in enumerate(fields, 1) if name.fullmatch(field.strip())] for name in _HEADINGS]
+    return [numbers[0] for numbers in found] if all(len(numbers) == 1 for numbers in found) else None
+
+
 def parse_columns(lines: list[str], columns: Sequence[int] | None) -> Tokens:
     """A word on each line, with tabs between the columns, or spaces in a file without tabs."""
     sample = _sample(lines)
     separator = "\t" if any("\t" in line for line in sample) else None
-    widths = [len(line.split(separator)) for line in sample if not line.startswith("#")]
-    width = max(2, max(widths, key=widths.count, default=2))
+    rows = [line.split(separator) for line in sample if not line.startswith("#")] or [[]]
+    width = max(2, Counter(map(len, rows)).most_common(1)[0][0])
+    columns = columns or _named_columns(rows[0])
     word_at, tag_at = (column - 1 for column in columns or (1, 2))
 
     def parse(line: str) -> tuple[str, str] | int:
@@ -106,17 +118,20 @@ def parse_columns(lines: list[str], columns: Sequence[int] | None) -> Tokens:
 
     items, pairs = _parse_distinct(lines, parse, int)
     pairs = unquoted(pairs)
-    if len({tag for _, tag in pairs}) > max(50, 2 * len({word for word, _ in pairs})):
-        raise LineError(
-            int(np.argmax(items >= 0)), "more tags than words; name their columns, as in --columns 2,1"
-        )
-    if pairs and _HEADER.fullmatch("\t".join(pairs[0])):
+    if pairs and _named_columns(list(pairs[0])):
         items[items == 0] = SKIPPED
-    if np.count_nonzero(items >= 0) > 10 and not np.any((items[1:] >= 0) & (items[:-1] >= 0)):
-        raise LineError(
-            int(np.argmax(items >= 0)) + 1, "a blank line, which ends a sentence, after every word"
-        )
+    _check_layout(items, pairs)
     return Tokens(items, pairs)
+
+
+def _check_layout(items: Int[np.ndarray, " line"], pairs: list[tuple[str, str]]) -> None:
+    """Refuses columns whose lines are well formed, and cannot be what was meant."""
+    is_word = items >= 0
+    first = int(np.argmax(is_word))
+    if len({tag for _, tag in pairs}) > max(50, 2 * len({word for word, _ in pairs})):
+        raise LineError(first, "more tags than words; name their columns, as in --columns 2,1")
+    if is_word.sum() > 10 and not (is_word[1:] & is_word[:-1]).any():
+        raise LineError(first + 1, "a blank line, which ends a sentence, after every word")
 
 
 def parse_slash(lines: list[str]) -> Tokens:
@@ -136,25 +151,27 @@ def parse_conllu(lines: list[str], field: str) -> Tokens:
     """The syntactic words. Ranges of multiword tokens and empty nodes carry no tag of their own."""
     items: list[int] = []
     pairs: dict[tuple[str, str], int] = {}
-    expected = 1
+    expected, tag_at = 1, DEFAULT_FIELDS.index(field)
     for index, line in enumerate(map(str.strip, lines)):
         if not line:
             items.append(SENTENCE_END)
             expected = 1
-        elif _NEW_DOCUMENT.match(line):
-            items.append(DOCUMENT_START)
-        elif not line.startswith("#"):
-            if (width := line.count("\t") + 1) != len(DEFAULT_FIELDS):
-                raise LineError(index, f"CoNLL-U has 10 columns with tabs between them, found {width}")
+        elif line[0] == "#":
+            if _NEW_DOCUMENT.match(line):
+                items.append(DOCUMENT_START)
+        else:
+            fields = line.split("\t")
+            if len(fields) != len(DEFAULT_FIELDS):
+                raise LineError(index, f"CoNLL-U has 10 columns with tabs between them, found {len(fields)}")
             try:
-                token = parse_line(line, DEFAULT_FIELDS[:5])
-            except ParseException as error:
-                raise LineError(index, str(error)) from None
-            if isinstance(token["id"], tuple):
+                number = _parse_id(fields[0].strip())
+            except (ParseException, ValueError):
+                raise LineError(index, f"{fields[0][:60]!r} is not a valid ID") from None
+            if isinstance(number, tuple):
                 continue
-            if token["id"] != expected:
-                raise LineError(index, f"expected word {expected}, found {token['id']}; is a line missing?")
-            word, tag = token["form"].strip(), (token[field] or "").strip()
+            if number != expected:
+                raise LineError(index, f"expected word {expected}, found {number}; is a line missing?")
+            word, tag = fields[1].strip(), fields[tag_at].strip()
             if not word or tag in ("", "_"):
                 raise LineError(
                     index, f"no {field.upper()} tag; --tags chooses the column" if word else "no word"

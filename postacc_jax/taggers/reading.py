@@ -1,22 +1,19 @@
 """Corpora and tag maps, from files and folders."""
 
-import codecs
 import csv
-import gzip
 import os
 import re
 import unicodedata
-import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from postacc_jax.curves.text import opening, read_text
 from postacc_jax.errors import InputError
+from postacc_jax.files import user_path
 from postacc_jax.taggers import formats
 from postacc_jax.taggers.corpus import Corpus, encode
-
-MAX_FILE_BYTES = 1 << 29
 
 Source = str | os.PathLike[str]
 
@@ -25,26 +22,9 @@ _NOT_TEXT = re.compile(
 )
 
 
-def read_lines(path: Path, encoding: str = "utf-8") -> list[str]:
-    """The lines of a file, unpacked if its name ends in .gz."""
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES >> 20} MB for one file; split it")
-        text = codecs.decode(data, encoding)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    except LookupError:
-        raise InputError(f"unknown encoding {encoding!r}") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not {encoding} text; name its --encoding") from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, line {line}: a zero byte, so not {encoding} text; name its --encoding")
-    # Not splitlines: a word may hold U+0085 or U+2028. Joined files have a byte order mark inside.
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+def _lines(path: Path, encoding: str) -> list[str]:
+    # Not splitlines: a word may hold U+0085 or U+2028.
+    return unicodedata.normalize("NFC", read_text(path, encoding)).split("\n")
 
 
 def _is_conllu(path: Path) -> bool:
@@ -52,8 +32,9 @@ def _is_conllu(path: Path) -> bool:
 
 
 def _files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
+    with opening(source):
+        if not source.is_dir():
+            return [source]
     found = sorted(
         path
         for path in source.rglob("*")
@@ -84,39 +65,47 @@ def read_corpus(
         raise InputError(f"tags must be upos or xpos, not {tags!r}")
     if columns is not None and (len(columns) != 2 or min(columns) < 1 or columns[0] == columns[1]):
         raise InputError(f"columns must be two different numbers from 1, not {columns}")
-    sources = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(each) for each in source]
+    sources = list(map(user_path, [source] if isinstance(source, str | os.PathLike) else source))
+    files = tuple(path for each in sources for path in _files(each))
+    items, pairs = _joined((path, _read_file(path, format, tags, columns, encoding)) for path in files)
+    if items.max() < 0:
+        raise InputError(f"{', '.join(map(str, sources)) or 'no file given'}: no tagged words")
+    name = Path(sources[0].resolve().name.removesuffix(".gz")).stem
+    return _assemble(items[items != formats.SKIPPED], pairs, name, files)
 
-    streams = [np.array([formats.DOCUMENT_START])]
+
+def _read_file(
+    path: Path, format: str | None, tags: str, columns: Sequence[int] | None, encoding: str
+) -> formats.Tokens:
+    lines = _lines(path, encoding)
+    format = format or (
+        "conllu" if _is_conllu(path) else "columns" if columns else formats.detect_format(lines)
+    )
+    if (tags == "xpos" and format != "conllu") or (columns and format != "columns"):
+        raise InputError(f"{path}: read as {format}, but --tags is for conllu and --columns for columns")
+    try:
+        if format == "conllu":
+            return formats.parse_conllu(lines, tags)
+        return formats.parse_columns(lines, columns) if format == "columns" else formats.parse_slash(lines)
+    except formats.LineError as error:
+        raise InputError(f"{path}, {error}") from None
+
+
+def _joined(files: Iterable[tuple[Path, formats.Tokens]]) -> formats.Tokens:
+    """One stream, in which each file begins a document."""
+    start = np.array([formats.DOCUMENT_START])
+    streams = [start]
     pairs: list[tuple[str, str]] = []
     seen: dict[int, Path] = {}
-    files = tuple(path for each in sources for path in _files(each))
-    for path in files:
-        lines = read_lines(path, encoding)
-        chosen = format or ("conllu" if _is_conllu(path) else None)
-        chosen = chosen or ("columns" if columns else formats.detect_format(lines))
-        if (tags == "xpos" and chosen != "conllu") or (columns and chosen != "columns"):
-            raise InputError(f"{path}: read as {chosen}, but --tags is for conllu and --columns for columns")
-        try:
-            if chosen == "conllu":
-                items, found = formats.parse_conllu(lines, tags)
-            elif chosen == "columns":
-                items, found = formats.parse_columns(lines, columns)
-            else:
-                items, found = formats.parse_slash(lines)
-        except formats.LineError as error:
-            raise InputError(f"{path}, {error}") from None
+    for path, (items, found) in files:
         if (content := hash((items.tobytes(), *found))) in seen and found:
             raise InputError(
                 f"{path}: the same text as {seen[content]}; a tagger would be tested on it twice"
             )
         seen[content] = path
-        streams += [np.where(items >= 0, items + len(pairs), items), np.array([formats.DOCUMENT_START])]
+        streams += [np.where(items >= 0, items + len(pairs), items), start]
         pairs += found
-    items = np.concatenate(streams)
-    if items.max() < 0:
-        raise InputError(f"{', '.join(map(str, sources)) or 'no file given'}: no tagged words")
-    name = Path(sources[0].resolve().name.removesuffix(".gz")).stem
-    return _assemble(items[items != formats.SKIPPED], pairs, name, files)
+    return formats.Tokens(np.concatenate(streams), pairs)
 
 
 def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str, files: tuple[Path, ...]) -> Corpus:
@@ -124,7 +113,7 @@ def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str, files:
     tokens = items[is_word]
     used = np.bincount(tokens, minlength=len(pairs)) > 0
     pairs = [pair if keep else pairs[tokens[0]] for pair, keep in zip(pairs, used, strict=True)]
-    words, forms = encode([unicodedata.normalize("NFC", word) for word, _ in pairs])
+    words, forms = encode([word for word, _ in pairs])
     tags, tagset = encode([tag for _, tag in pairs])
     opens = is_word & ~np.roll(is_word, 1)
     offsets = np.append(np.flatnonzero(opens[is_word]), len(tokens))
@@ -134,13 +123,14 @@ def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str, files:
 
 def read_tag_map(source: Source, encoding: str = "utf-8") -> dict[str, str]:
     """Read lines of a fine tag and its coarse tag, with a tab or spaces between; commas in a .csv file."""
-    path = Path(source)
+    path = user_path(source)
     tag_map: dict[str, str] = {}
     commas = path.suffix.lower() == ".csv"
     numbers, pairs = [], []
-    for number, line in enumerate(read_lines(path, encoding), 1):
+    for number, line in enumerate(_lines(path, encoding), 1):
         if commas:
-            fields = next(csv.reader([line], skipinitialspace=True), [])
+            with opening(path, csv.Error):
+                fields = next(csv.reader([line], skipinitialspace=True), [])
         else:
             fields = line.split("\t" if "\t" in line.strip() else None)
         fields = [field.strip() for field in fields if field.strip()]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from postacc_jax.errors import InputError
-from postacc_jax.taggers import read_corpus, read_tag_map, reading
+from postacc_jax.taggers import read_corpus, read_tag_map
 
 from .language import as_columns
 
@@ -23,7 +23,7 @@ def row(number, word, upos="_", xpos="_"):
 CONLLU = (
     "# newdoc id = a\n# text = Can't 1 000\n"
     + (row("1-2", "Can't") + row(1, "Ca", "AUX", "MD") + row(2, "n't", "PART", "RB"))
-    + (row("2.1", "pay", "VERB", "VB") + row(3, "1 000", "NUM", "CD") + "\n")
+    + (row("2.1", "pay", "VERB", "VB") + row(3, "1  000", "NUM", "CD") + "\n")
     + (row(1, "_", "SYM", "NFP") + "\n# newdoc\n" + row(1, "#", "SYM", "NN"))
 )
 
@@ -46,6 +46,7 @@ def save(folder, text, name="corpus.txt"):
         COLUMNS.replace("é", "e\u0301"),
         COLUMNS.replace('"', '""""').replace(",", '","').replace("\n\n", '\n""\t""\n'),
         "word\ttag\n# a comment\n" + COLUMNS,
+        "No\tPOS\tToken\n" + "\n".join("".join(f"1\t{tag}\t{word}\n" for word, tag in s) for s in SENTENCES),
     ],
 )
 def test_the_same_sentences_however_saved(tmp_path, text):
@@ -64,7 +65,7 @@ def test_columns_round_trip(tmp_path_factory, sentences):
 def test_conllu_has_syntactic_words_and_documents(tmp_path):
     corpus = read_corpus(save(tmp_path, CONLLU))
     assert corpus.tagged() == [
-        [("Ca", "AUX"), ("n't", "PART"), ("1 000", "NUM")],
+        [("Ca", "AUX"), ("n't", "PART"), ("1  000", "NUM")],
         [("_", "SYM")],
         [("#", "SYM")],
     ]
@@ -106,7 +107,7 @@ def test_a_folder_has_a_document_for_each_file(tmp_path):
         (CONLLU.replace("2.1", "two"), "line 6: .*not a valid ID"),
         (CONLLU.replace("\n\n", "\n"), "line 8: expected word 4, found 1"),
         (("a\tX\n" + COLUMNS).encode("cp1252"), "line 2: not utf-8 text"),
-        ("a\tX\n".encode("utf-16-le"), "line 1: a zero byte"),
+        ("a\tX\n".encode("utf-16-le"), "line 1: not utf-8 text"),
         ("\n\n", "no tagged words"),
     ],
 )
@@ -115,19 +116,20 @@ def test_malformed_input_is_named_by_file_and_line(tmp_path, text, message):
         read_corpus(save(tmp_path, text))
 
 
-def test_unusable_files(tmp_path, monkeypatch):
+def test_unusable_files(tmp_path):
     path = save(tmp_path, COLUMNS)
     with pytest.raises(InputError, match=r"absent\.tsv: No such file"):
         read_corpus(tmp_path / "absent.tsv")
-    with pytest.raises(InputError, match=r"cut\.gz: .*ended before"):
+    with pytest.raises(InputError, match=r"cut\.gz: Truncated"):
         read_corpus(save(tmp_path, gzip.compress(COLUMNS.encode())[:30], "cut.gz"))
     with pytest.raises(InputError, match="the same text as"):
         read_corpus([path, path])
     with pytest.raises(InputError, match="--tags is for conllu"):
         read_corpus(path, tags="xpos")
-    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 10)
-    with pytest.raises(InputError, match="over the limit"):
-        read_corpus(path)
+    with pytest.raises(InputError, match="grows over 200 times"):
+        read_corpus(save(tmp_path, gzip.compress(b"\n" * (1 << 22)) * 64, "bomb.gz"))
+    with pytest.raises(InputError, match="unknown encoding 'hex'"):
+        read_corpus(path, encoding="hex")
 
 
 def test_another_encoding(tmp_path):
@@ -143,6 +145,11 @@ def test_another_encoding(tmp_path):
 )
 def test_tag_maps(tmp_path, name, text):
     assert read_tag_map(save(tmp_path, text, name)) == {"NN": "N", ",": ".", "#": "."}
+
+
+def test_a_tag_map_and_its_corpus_may_compose_accents_differently(tmp_path):
+    tag_map = read_tag_map(save(tmp_path, "E\u0301 X\n", "map.txt"))
+    assert read_corpus(save(tmp_path, "a\tÉ\n")).map_tags(tag_map).tagged() == [[("a", "X")]]
 
 
 def test_bad_tag_maps(tmp_path):

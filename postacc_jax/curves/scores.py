@@ -1,0 +1,171 @@
+"""Works out which columns of a table hold the scores, and of what kind they are."""
+
+from pathlib import PurePath
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from postacc_jax.curves import names, numbers
+from postacc_jax.curves.kinds import KINDS
+from postacc_jax.curves.source import Source
+from postacc_jax.errors import InputError
+
+Values = Float[np.ndarray, " value"]
+Samples = dict[str, Values]
+
+
+def score_columns(source: Source, wanted: str | None, taken: list[str]) -> list[str]:
+    """One column, or one for each learner."""
+    if wanted:
+        runs = [name for name in source.columns if names.match(wanted, [names.without_run(name)])]
+        return runs if runs and not names.match(wanted, source.columns) else [source.find(wanted)]
+    free = [name for name in source.columns if name not in taken]
+    named = [name for name in free if names.metric(names.without_run(name)) and not names.is_spread(name)]
+    samples = _samples(source, named)
+    found = _likeliest(source, samples)
+    if found and names.is_plain(names.without_run(found[0])):
+        return found
+    unnamed = _samples(source, [name for name in free if not names.metric(names.without_run(name))])
+    if named and not found:  # `loss` may hold the names of losses, but is more often a damaged column
+        return named[:1]
+    chosen = set(_learners({name: samples[name] for name in found}, unnamed))
+    if not chosen:
+        raise InputError(f"{source.label} has no score column; choose one of {source.listed()} with --score")
+    return [name for name in free if name in chosen]
+
+
+def _samples(source: Source, columns: list[str]) -> Samples:
+    return {name: values for name in columns if len(values := numbers.sample(source.columns[name]))}
+
+
+def _likeliest(source: Source, samples: Samples) -> list[str]:
+    """The best of the columns named as scores. Several, such as `acc_svm` and `acc_nb`, are one for each learner."""
+    several = {names.without_run(name) for name, values in samples.items() if len(values) > 1}
+    owns = list(dict.fromkeys(map(names.without_run, samples)))
+    tested = set(_tested(owns))
+    ranks = {
+        own: (
+            own not in several,  # such as the one test score that ends a log
+            own not in tested,
+            names.metric(own) == "score",
+            not names.is_plain(own),
+            not names.is_one_of(own, names.HELD_OUT),
+        )
+        for own in owns
+    }
+    top = min(ranks.values(), default=None)
+    best = {own: None for own in owns if ranks[own] == top}
+    found = [name for name in samples if names.without_run(name) in best]
+    if len(best) > 1 and (
+        any(map(names.is_plain, best)) or len(set(map(names.metric, best))) > 1 or len(found) > len(best)
+    ):
+        choices = " or ".join(map(repr, list(best)[:8]))
+        raise InputError(f"{source.label}: the score could be {choices}; choose with --score")
+    return found
+
+
+def _tested(columns: list[str]) -> list[str]:
+    """Without the scores on training data. A learner may be called `self-training`."""
+    held_out = any(names.is_one_of(name, names.HELD_OUT) for name in columns)
+    return [
+        name
+        for name in columns
+        if not names.is_one_of(name, names.TRAINING)
+        or not (held_out or names.is_plain(name) or "train" in names.words(name))
+    ]
+
+
+def _learners(found: Samples, others: Samples) -> list[str]:
+    """Learners have any names, so a column with values like the scores' is another one."""
+    tested = _tested([*found, *others])
+    others = {name: others[name] for name in tested if name in others} or ({} if found else others)
+    unlikely = {n for n in others if names.is_measurement(n) or names.is_repeat(n) or names.is_spread(n)}
+    averages = {n for n in others if set(names.words(n)) <= {*names.AVERAGES, "total"}}
+    varying = {name: values for name, values in others.items() if name not in unlikely and _varies(values)}
+    found = found or {name: values for name, values in varying.items() if name not in averages} or varying
+    if not found:
+        return []
+    scores, first = np.concatenate(list(found.values())), next(iter(found.values()))
+    with np.errstate(all="ignore"):
+        low, high = scores.min() - np.ptp(scores) / 2, scores.max() + np.ptp(scores) / 2
+    alike = [
+        name
+        for name, values in others.items()
+        if name not in found
+        and name not in averages
+        and (name not in unlikely or _could_be_a_learner(name))
+        and low <= values.min() < values.max() <= high
+        and _in_step(values, first)
+    ]
+    return [*found, *alike]
+
+
+def _could_be_a_learner(name: str) -> bool:
+    """Such as `SD-net`, `Index tagger` and `Model S`, unlike `fit time`, `svm sd` and `Unnamed: 0`."""
+    last = names.words(name)[-1]
+    telling = names.is_measurement(last) or names.is_spread(last) or names.is_repeat(name)
+    return last != name.lower() and last.isalpha() and (name.endswith(" S") or not telling)
+
+
+def _varies(values: Values) -> bool:
+    """Whether numbers change from row to row as scores do, unlike an identifier."""
+    return bool((values % 1).any()) or len(np.unique(values)) > len(values) / 3
+
+
+def _in_step(values: Values, scores: Values) -> bool:
+    count = min(len(values), len(scores))
+    with np.errstate(all="ignore"):
+        return count > 2 and bool(np.corrcoef(values[:count], scores[:count])[0, 1] > 0.5)
+
+
+def learner_names(columns: list[str]) -> list[str]:
+    """What tells score columns apart, less the number of a fold or seed: those columns are averaged."""
+    if len(set(map(names.without_run, columns))) == 1:
+        return [name.rpartition(" - ")[0] or name for name in columns]
+    return [names.without_repeat(name) for name in columns]
+
+
+def find_metric(source: Source, columns: list[str]) -> str | None:
+    """What the scores measure, by their names, or else by a title or the file's name."""
+    named = map(names.metric, [*map(names.without_run, columns), _shared_start(columns)])
+    tag = PurePath(source.label).name.rpartition("-tag-")[2]  # TensorBoard writes run-NAME-tag-NAME.csv
+    hints = [*named, names.metric(" ".join(source.titles)), names.metric(tag)]
+    return next((metric for metric in hints if metric and metric != "score"), None)
+
+
+def _shared_start(columns: list[str]) -> str:
+    """Of "Accuracy - SVM" and "Accuracy - NB"."""
+    starts = {name.partition(" - ")[0] for name in columns}
+    return starts.pop() if len(starts) == 1 < len(columns) else ""
+
+
+def infer_kind(
+    source: Source, columns: list[str], scores: Values, percent: Bool[np.ndarray, " value"]
+) -> str:
+    """From the names, which give the direction, and the range, which gives the unit."""
+    metric = find_metric(source, columns)
+    if metric in ("loss", "reward"):
+        return metric
+    percent, scores = percent[np.isfinite(scores)], scores[np.isfinite(scores)]
+    small = scores <= 1 + 1e-7
+    says_percent = "%" in columns[0] or names.is_one_of(columns[0], ["percent", "pct"])
+    in_percent, as_fraction = ("percent", "fraction") if metric == "accuracy" else ("percent_error", "error")
+    cause = f"its values, from {scores.min():g} to {scores.max():g}, fit neither a fraction nor a percentage"
+    if not metric:
+        cause = "its name does not say whether higher is better"
+    elif percent.any():
+        if not (small & ~percent & (scores > 0)).any():
+            return in_percent
+        cause = "only some of its values have a percent sign"
+    elif small.all():
+        # A sheet holds 0.85 where it shows 85%. No accuracy stays under 1%, but an error may.
+        if not says_percent or (source.is_sheet and metric == "accuracy"):
+            return as_fraction
+        if metric == "error" and not source.is_sheet:
+            return in_percent
+        cause = "its name says percent and its values are at most 1"
+    elif small.mean() < 0.1 if metric == "accuracy" else scores.max() <= 100:
+        return in_percent
+    raise InputError(
+        f"{source.label}: cannot tell the kind of {columns[0]!r}, as {cause}; give --kind {'|'.join(KINDS)}"
+    )
