@@ -38,10 +38,10 @@ def by_stranger(curves: pa.Curves, folds: np.ndarray) -> Callable[[Task], np.nda
     def predict(task: Task) -> np.ndarray:
         bands, fold = np.empty((3, *task.at.shape)), folds[curves.keys.get_indexer(task.seen.keys)]
         for i in np.unique(fold):
-            outlook = Outlook(
+            outlook = Outlook.of(
                 task.seen[fold == i], jax.tree.map(lambda v, i=i: v[i : i + 1], shipped_network())
             )
-            bands[:, fold == i] = outlook.read(outlook.bands(COVERAGE), task.at[fold == i])
+            bands[:, fold == i] = outlook.bands_at(task.at[fold == i], COVERAGE)
         return bands
 
     return predict

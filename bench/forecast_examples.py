@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from postacc_jax.curves import Curves
-from postacc_jax.forecasts.summary import scatter, summarise
+from postacc_jax.forecasts.lines import scatter
+from postacc_jax.forecasts.summary import summarise
 from postacc_jax.traces.workers import in_blocks
 from postacc_kernels.combiner import surveyed
 from postacc_kernels.extrapolants import KNOTS, Panel

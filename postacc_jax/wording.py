@@ -32,12 +32,25 @@ def rough(value: float) -> str:
     return "never" if value == math.inf else amount(float(f"{value:.3g}"))
 
 
+def places(kind: str, value: float, width: float = math.nan) -> str:
+    """A format for scores near `value`: four digits, or up to seven to show two of an interval's width."""
+    if not 1e-6 <= abs(value) < 1e12:
+        return ".2f" if kind.startswith("percent") else ".4g"
+    first = math.floor(math.log10(abs(value)))
+    fine = min(1 - math.floor(math.log10(width)), 6 - first) if 0 < width < math.inf else 0
+    return f".{max(2 if kind.startswith('percent') else 3 - first, fine, 0)}f"
+
+
 def score(value: float, kind: str, sign: str = "") -> str:
-    return cell(value, sign + (".2f" if kind.startswith("percent") else "#.4g"))
+    return cell(value, sign + places(kind, value))
+
+
+def span(low: float, high: float, spec: str) -> str:
+    return "-" if math.isnan(low) else f"{cell(low, spec)} to {cell(high, spec)}"
 
 
 def interval(low: float, high: float, kind: str, sign: str = "") -> str:
-    return "-" if math.isnan(low) else f"{score(low, kind, sign)} to {score(high, kind, sign)}"
+    return span(low, high, sign + places(kind, max(abs(low), abs(high)), high - low))
 
 
 def percent(share: float) -> str:

@@ -1,4 +1,5 @@
 import csv
+import shlex
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 
 import postacc_jax as pa
-from postacc_jax.cli import main
+from postacc_jax.cli import COMMANDS, _parser, main
 
 GOOD = "tagger,size,accuracy\n" + "".join(f"a,{n}000,{90 - 10 / n}\n" for n in range(1, 30))
 FAMILY = """
@@ -113,6 +114,21 @@ def test_the_summary_keeps_every_name_whole_and_inert(folder):
     with (folder / "runs.csv").open(encoding="utf-8", newline="") as file:
         first = [row[0] for row in csv.reader(file)]
     assert first == ["'=name", *(f"'{name}" for name in names[:3]), *names[3:]]
+
+
+def test_long_names_stay_apart(folder, capsys):
+    rows = (f"{'long ' * 10}{end},{x},{90 - 10 / x}\n" for end in ("one", "two") for x in (1, 2, 4))
+    (folder / "in.csv").write_text("tagger,size,accuracy\n" + "".join(rows))
+    assert main(["sweep", "in.csv"]) == 0
+    assert "long two" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
+def test_every_help_has_examples_that_parse(capsys, command):
+    with pytest.raises(SystemExit):
+        main([*command, "--help"])
+    for example in capsys.readouterr().out.split("examples:\n")[1].splitlines():
+        assert _parser().parse_args(shlex.split(example)[1:]).command in (command or COMMANDS)
 
 
 def test_a_users_family_by_module(folder, capsys):

@@ -60,14 +60,15 @@ def quantiles(network: Network, panel: Panel) -> Float[Array, "series level knot
     )
 
 
-@compiled()
-def surveyed(series: Series) -> Panel:
+def _panel(series: Series) -> Panel:
     """The panel in single precision, which is enough for the network."""
     return jax.tree.map(lambda v: v.astype(jnp.float32), jax.vmap(survey)(series))
+
+
+surveyed = compiled()(_panel)
 
 
 @compiled()
 def predict(members: Network, series: Series) -> Float[Array, "series level knot"]:
     """The mean of the members' quantiles."""
-    panel = jax.tree.map(lambda v: v.astype(jnp.float32), jax.vmap(survey)(series))
-    return jax.vmap(quantiles, (0, None))(members, panel).mean(axis=0)
+    return jax.vmap(quantiles, (0, None))(members, _panel(series)).mean(axis=0)

@@ -7,10 +7,11 @@ import the rest of the package inside `run`, which keeps `--help` instant.
 import argparse
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from postacc_jax.cli import compare, forecast, measure, report, sweep
 from postacc_jax.errors import InputError
@@ -21,23 +22,25 @@ _RESUMABLE = ("sweep", "measure")
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse would take -1e3 for an option
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
 def _parser() -> argparse.ArgumentParser:
+    examples = (module.EXAMPLES.splitlines()[0] for module in COMMANDS.values())
     parser = _Parser(
-        prog="postacc", description="Predict the rest of a learning curve from its first stretch."
+        prog="postacc",
+        description="Predict the rest of a learning curve from its first stretch.",
+        epilog="\n".join(["examples:", *examples]),
     )
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
-        command = commands.add_parser(
-            name,
-            help=module.SUMMARY,
-            description=module.SUMMARY,
-            epilog=f"examples:\n{module.EXAMPLES}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-        )
+        epilog = f"examples:\n{module.EXAMPLES}"
+        command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY, epilog=epilog)
         module.add_arguments(command)
     return parser
 

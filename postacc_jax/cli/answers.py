@@ -1,4 +1,4 @@
-"""What `postacc forecast` and `postacc compare` share: arguments, money and the forms of an answer."""
+"""What `postacc forecast` and `postacc compare` share: arguments, and the forms of an answer."""
 
 import argparse
 import json
@@ -8,63 +8,61 @@ from typing import TYPE_CHECKING, Any
 from postacc_jax.cli import options
 from postacc_jax.cli.options import number
 from postacc_jax.errors import InputError
-from postacc_jax.wording import printable
+from postacc_jax.wording import places, printable
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from postacc_jax.curves import Curves
 
 SHOWN = 40  # curves in a terminal; JSON holds all
 
 
+def _coverage(text: str) -> float:
+    share = number(text[:-1]) / 100 if text.endswith("%") else number(text)
+    if not 0 < share < 1:
+        raise argparse.ArgumentTypeError(f"it is a share between 0 and 1, such as 0.9 or 90%, not {text}")
+    return share
+
+
+def _positive(text: str) -> float:
+    if not 0 < (value := number(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"it must be above 0 and finite, not {text}")
+    return value
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--budget", type=number, metavar="MONEY", help="say what this buys for each curve")
-    add("--unit-cost", type=number, metavar="MONEY", help="the price of one unit of size, such as a word")
-    add("--coverage", type=number, default=0.9, metavar="SHARE", help="of the intervals (default: 0.9)")
-    add("--up-to", type=number, metavar="SIZE", help="ignore later observations, to check a forecast")
+    add("--budget", type=_positive, metavar="MONEY", help="say what this buys for each curve")
+    add("--unit-cost", type=_positive, metavar="MONEY", help="the price of one unit of size, such as a word")
+    add("--coverage", type=_coverage, default=0.9, metavar="SHARE", help="of the intervals (default: 0.9)")
+    add("--up-to", type=_positive, metavar="SIZE", help="ignore later observations, to check a forecast")
     add("--json", action="store_true", help="print JSON; notes go to the standard error")
     options.add_input(parser)
 
 
 def read_curves(arguments: argparse.Namespace) -> "Curves":
-    for name in ("budget", "unit_cost", "up_to"):
-        if (value := getattr(arguments, name)) is not None and not 0 < value < math.inf:
-            raise InputError(f"--{name.replace('_', '-')} must be above 0 and finite, not {value:g}")
     if arguments.budget and not arguments.unit_cost:
         raise InputError("--budget needs --unit-cost, the price of one unit of size")
     curves = options.read_input(arguments)
     curves = curves.up_to(arguments.up_to) if arguments.up_to else curves
 
-    from postacc_jax.forecasts.outlook import Outlook
+    from postacc_jax.forecasts.outlook import long_enough
 
-    if not Outlook.accepts(curves).any():
+    if not long_enough(curves).any():
         longest = curves.layout.count.max(initial=0)
         raise InputError(f"a forecast needs 3 observations, and the longest curve has {longest}")
     return curves
 
 
-def last_sizes(curves: "Curves") -> "np.ndarray":
-    """1 stands in for a curve without observations, which gets no answer at any size."""
-    from postacc_jax.curves.ragged import pick
-
-    return pick(curves.size, curves.layout.last, 1.0)
+def terms(arguments: argparse.Namespace) -> tuple[float, float | None, float | None]:
+    return arguments.coverage, arguments.budget, arguments.unit_cost
 
 
-def records(**columns: Any) -> list[dict[str, Any]]:
-    rows = zip(*(v.tolist() for v in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]
-
-
-def describe(curves: "Curves") -> list[dict[str, Any]]:
-    """The start of each curve's answer."""
-    from postacc_jax.curves.ragged import pick
-
-    size, score = (pick(v, curves.layout.last) for v in (curves.size, curves.score))
-    rows = records(observations=curves.layout.count, last_size=size, last_score=score)
-    keys = curves.keys.to_frame(index=False).to_dict("records")
-    return [{"curve": key} | row for key, row in zip(keys, rows, strict=True)]
+def common_places(kind: str, cells: list[dict[str, Any]]) -> str:
+    """One format for the scores of a table."""
+    known = [c for c in cells if c["status"] == "ok"]
+    largest = max((abs(c["value"]) for c in known), default=math.nan)
+    widths = (c["high"] - c["low"] for c in known)
+    return places(kind, largest, min((w for w in widths if w > 1e-7 * largest), default=math.nan))
 
 
 def print_json(answer: dict[str, Any]) -> None:

@@ -4,10 +4,11 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from postacc_jax.cli import answers
-from postacc_jax.cli.answers import SHOWN, records
+from postacc_jax.cli.answers import SHOWN
 from postacc_jax.cli.options import number, numbers
 from postacc_jax.cli.printing import table
-from postacc_jax.wording import NO_FORECAST, amount, interval, percent, rough, score
+from postacc_jax.errors import InputError
+from postacc_jax.wording import NO_FORECAST, amount, cell, percent, rough, span
 
 if TYPE_CHECKING:
     from postacc_jax.curves import Curves
@@ -18,60 +19,35 @@ EXAMPLES = """\
   postacc forecast curves.csv --target 97 --unit-cost 0.05
   postacc forecast curves.csv --budget 5000 --unit-cost 0.05 --json"""
 
-_MULTIPLES = (2, 4, 10)  # of the last size, where no size is asked for
+
+def _score(text: str) -> tuple[float, bool]:
+    """A number, and whether it has a percent sign."""
+    return number(text.removesuffix("%")), text.endswith("%")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--at", type=numbers, metavar="SIZE,..", help="sizes (default: 2, 4 and 10 times the last)")
-    add("--target", type=number, metavar="SCORE", help="also give the size that reaches this score")
+    add("--target", type=_score, metavar="SCORE", help="also give the size that reaches this score")
     answers.add_arguments(parser)
 
 
-def _answer(curves: "Curves", arguments: argparse.Namespace) -> list[dict[str, Any]]:
-    import numpy as np
-
-    from postacc_jax.forecasts import forecast, gain, size_for
-
-    rows, last, price = answers.describe(curves), answers.last_sizes(curves)[:, None], arguments.unit_cost
-    at = np.tile(arguments.at, (len(curves), 1)) if arguments.at else last * np.array([_MULTIPLES])
-    if arguments.budget:
-        at = np.hstack([at, last + arguments.budget / price])
-
-    def cost(size: np.ndarray) -> np.ndarray:
-        return np.maximum(size - last, 0).ravel() * price
-
-    f, g = forecast(curves, at, arguments.coverage), gain(curves, at, arguments.coverage)
-    columns = {"at": at, "value": f.value, "low": f.low, "high": f.high, "status": f.status}
-    columns |= {"gain": g.value, "gain_low": g.low, "gain_high": g.high} | (
-        {"cost": cost(at)} if price else {}
-    )
-    cells = records(**{name: v.ravel() for name, v in columns.items()})
-    for i, row in enumerate(rows):
-        row["forecasts"] = cells[i * at.shape[1] : (i + 1) * at.shape[1]]
-        if arguments.budget:
-            row["budget"] = row["forecasts"].pop()
-    if arguments.target is not None:
-        need = size_for(curves, arguments.target, arguments.coverage)
-        columns = {
-            "score": need.target,
-            "size": need.value,
-            "low": need.low,
-            "high": need.high,
-            "status": need.status,
-        }
-        if price:
-            ends = {"cost": need.value, "cost_low": need.low, "cost_high": need.high}
-            columns |= {name: cost(v[:, None]) for name, v in ends.items()}
-        for row, target in zip(rows, records(**columns), strict=True):
-            row["target"] = target
-    return rows
+def _in_units(curves: "Curves", target: float, is_percent: bool) -> float:
+    top = curves.scale.top
+    if is_percent and top is None:
+        raise InputError(f"a {curves.kind} has no percentages: write the target without %")
+    if not is_percent and curves.kind == "percent" and 0 < target <= 1 < curves.score.min():
+        raise InputError(f"the scores are percentages: for a target of {target:g}, write {percent(target)}")
+    if not is_percent and curves.kind == "fraction" and 1 < target <= 100:
+        raise InputError(f"the scores are fractions: for a target of {target:g}, write {target:g}%")
+    return target / (100 / top) if is_percent and top else target
 
 
-def _target(need: dict[str, Any], level: str) -> str:
-    start = f"A score of {need['score']:g}"
+def _target(need: dict[str, Any], holds: bool, level: str) -> str:
+    start = f"A score of {need['score']:.10g}"
     if need["status"] == "reached":
-        return f"{start} was reached at size {amount(need['size'])}."
+        lost = "" if holds else ", but the last score falls short of it"
+        return f"{start} was reached at size {amount(need['size'])}{lost}."
     if need["status"] == "probably_never":
         luck = f" With luck, at size {rough(need['low'])} or more." if need["low"] < need["size"] else ""
         return f"{start}: probably never.{luck}"
@@ -83,43 +59,50 @@ def _target(need: dict[str, Any], level: str) -> str:
     return text + "."
 
 
-def _budget(bought: dict[str, Any], kind: str, level: str) -> str:
-    worth = f"{score(bought['value'], kind)}, a gain of {score(bought['gain'], kind, '+')} "
-    worth += f"({level}: {interval(bought['gain_low'], bought['gain_high'], kind, '+')})"
+def _budget(bought: dict[str, Any], spec: str, level: str) -> str:
+    worth = f"{cell(bought['value'], spec)}, a gain of {cell(bought['gain'], '+' + spec)} "
+    worth += f"({level}: {span(bought['gain_low'], bought['gain_high'], '+' + spec)})"
     result = NO_FORECAST.get(bought["status"], worth)
     return f"A budget of {amount(bought['cost'])} takes the size to {amount(bought['at'])}: {result}."
 
 
-def _lines(row: dict[str, Any], kind: str, level: str) -> list[str]:
-    cells = row["forecasts"]
+def _lines(row: dict[str, Any], curves: "Curves", level: str) -> list[str]:
+    cells, seen = row["forecasts"], f"{row['observations']:,} observation{'s' * (row['observations'] != 1)}"
     if cells[0]["status"] == "too_few":
-        return [NO_FORECAST["too_few"]]
+        return [seen, NO_FORECAST["too_few"]]
+    spec = answers.common_places(curves.kind, cells)
     columns = {
         "size": [amount(c["at"]) for c in cells],
-        "forecast": [score(c["value"], kind) for c in cells],
-        level: [interval(c["low"], c["high"], kind) for c in cells],
-        "gain": [score(c["gain"], kind, "+") for c in cells],
-        "gain's interval": [interval(c["gain_low"], c["gain_high"], kind, "+") for c in cells],
+        "forecast": [cell(c["value"], spec) for c in cells],
+        level: [span(c["low"], c["high"], spec) for c in cells],
+        "gain": [cell(c["gain"], "+" + spec) for c in cells],
+        "gain's interval": [span(c["gain_low"], c["gain_high"], "+" + spec) for c in cells],
     }
     if "cost" in cells[0]:
         columns["cost"] = [amount(c["cost"]) for c in cells]
-    lines = table(columns, 0).splitlines()
+    lines = [f"{seen}, the last {cell(row['last_score'], spec)} at size {amount(row['last_size'])}"]
+    lines += table(columns, 0).splitlines()
     lines += [f"{amount(c['at'])}: {NO_FORECAST[c['status']]}" for c in cells if c["status"] != "ok"]
-    lines += [_budget(row["budget"], kind, level)] if "budget" in row else []
-    return lines + ([_target(row["target"], level)] if "target" in row else [])
+    lines += [_budget(row["budget"], spec, level)] if "budget" in row else []
+    if need := row.get("target"):
+        lines.append(_target(need, curves.scale.sign * (row["last_score"] - need["score"]) >= 0, level))
+    return lines
 
 
 def run(arguments: argparse.Namespace) -> None:
     curves = answers.read_curves(arguments)
-    rows = _answer(curves if arguments.json else curves[:SHOWN], arguments)
+    target = None if arguments.target is None else _in_units(curves, *arguments.target)
+
+    from postacc_jax.forecasts.advice import prospects
+
+    rows = prospects(
+        curves if arguments.json else curves[:SHOWN], arguments.at, target, *answers.terms(arguments)
+    )
     if arguments.json:
         answers.print_json({"kind": curves.kind, "coverage": arguments.coverage, "curves": rows})
         return
     for row in rows:
-        last = f"the last {score(row['last_score'], curves.kind)} at size {amount(row['last_size'])}"
         named = f"{answers.name(row)}: " if len(curves) > 1 else ""
-        print(f"\n{named}{row['observations']:,} observations, {last}")
-        for line in _lines(row, curves.kind, f"{percent(arguments.coverage)} interval"):
-            print(f"  {line}")
+        print(f"\n{named}" + "\n  ".join(_lines(row, curves, f"{percent(arguments.coverage)} interval")))
     if len(curves) > SHOWN:
         print(f"\n... and {len(curves) - SHOWN:,} more curves: --json gives all")

@@ -45,11 +45,6 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", metavar="MARK", help="the decimal mark, . or ,")
 
 
-def note(line: str) -> None:
-    """Says something beside the results."""
-    print(printable(line), file=sys.stderr, flush=True)
-
-
 def read_input(arguments: argparse.Namespace) -> "Curves":
     """The curves that `add_input`'s arguments name. Says how their columns were understood."""
     from postacc_jax.curves import read_curves
@@ -59,8 +54,7 @@ def read_input(arguments: argparse.Namespace) -> "Curves":
         name: getattr(arguments, name) for name in ("size", "score", "by", "kind", "weights", "decimal")
     }
     curves = read_curves(arguments.files or EXAMPLE, **options)
+    aside = sys.stderr if getattr(arguments, "json", False) else sys.stdout
     for line in curves.notes:
-        print(
-            printable(line), file=sys.stderr if getattr(arguments, "json", False) else sys.stdout, flush=True
-        )
+        print(printable(line), file=aside, flush=True)
     return curves

@@ -6,11 +6,12 @@ import pandas as pd
 
 from postacc_jax.cli.printing import table
 from postacc_jax.store import Store
-from postacc_jax.traces.stopping import REASONS
-from postacc_jax.wording import cell, printable
+from postacc_jax.store.layout import BLOCK_COLUMNS
+from postacc_jax.traces.stopping import REASONS, Limit
+from postacc_jax.wording import cell, printable, score
 
 _ROWS = 40
-_SETTINGS = ("pattern", "kernel", "step", "anchor", "recency", "threshold", "min_gain")
+_SETTINGS = ("pattern", *BLOCK_COLUMNS, *Limit._fields)
 
 
 def _varying(store: Store) -> list[str]:
@@ -21,7 +22,13 @@ def _varying(store: Store) -> list[str]:
 
 
 def _cells(frame: pd.DataFrame, names: list[str]) -> dict[str, list[str]]:
-    return {name: [cell(v, "g" if isinstance(v, float) else "") for v in frame[name]] for name in names}
+    """Long names are cut, unless that would make two alike."""
+    columns = {}
+    for name in names:
+        values = frame[name]
+        cut = [cell(v, "g" if isinstance(v, float) else "") for v in values]
+        columns[name] = cut if len(set(cut)) >= values.nunique() else [printable(str(v)) for v in values]
+    return columns
 
 
 def _runs(store: Store) -> list[str]:
@@ -29,14 +36,14 @@ def _runs(store: Store) -> list[str]:
     runs = store.read_runs(slice(_ROWS))
     naming = [*runs.columns[: store.curves.keys.nlevels], *_varying(store), "status"]
     columns = _cells(runs, naming) | {"CLevel": [cell(v, ",.10g") for v in runs["clevel"]]}
-    spec = ".2f" if store.kind.startswith("percent") else "#.4g"
     for name in ("asymptote", *runs.columns[store.curves.keys.nlevels :]):
         if name == "asymptote" or name.startswith(("at_", "forecast_")):
-            columns[name.replace("_", " ")] = [cell(v, spec) for v in runs[name]]
+            columns[name.replace("_", " ")] = [score(v, store.kind) for v in runs[name]]
     low = (store.settings["window"] or [float("inf")])[0]
     cut = (runs["clevel"] >= low) & runs["mape"].notna()
     columns["MAPE"] = [
-        cell(v, ".2f") + ("*" if inside else " ") for v, inside in zip(runs["mape"], cut, strict=True)
+        cell(v, ".2f") + ("*" if inside else " " * int(cut.any()))
+        for v, inside in zip(runs["mape"], cut, strict=True)
     ]
     columns["DMR"] = [cell(v, ".1f") for v in runs["dmr"]]
     lines = [table(columns, len(naming))]

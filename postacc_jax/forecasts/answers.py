@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts.outlook import AHEAD, Bands, Outlook, checked_coverage, in_parts
+from postacc_jax.forecasts.outlook import AHEAD, Bands, Outlook, PerCurve, band_odds, long_enough
+from postacc_jax.traces.result import checked_sizes
 
 Table = Float[np.ndarray, "curve at"]
-PerCurve = Float[np.ndarray, " curve"]
 
 
 def checked_numbers(values: ArrayLike, name: str) -> Float[np.ndarray, "..."]:
@@ -27,11 +27,9 @@ def checked_numbers(values: ArrayLike, name: str) -> Float[np.ndarray, "..."]:
     return numbers
 
 
-def checked_sizes(sizes: ArrayLike, count: int, name: str) -> Table:
+def size_table(sizes: ArrayLike, count: int, name: str) -> Table:
     """One size or a list for all curves, or a row for each, as (curve, at)."""
-    table = np.atleast_2d(checked_numbers(sizes, name))
-    if not (table > 0).all():
-        raise InputError(f"`{name}` must be sizes above 0, not {table.min():g}")
+    table = np.atleast_2d(checked_sizes(checked_numbers(sizes, name)))
     if table.ndim > 2 or len(table) not in (1, count):
         raise InputError(
             f"`{name}` has shape {table.shape}: give a list of sizes, or a row for each of {count} curves"
@@ -65,7 +63,7 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         table = self.to_frame().to_string(max_rows=8, index=False, float_format="{:.6g}".format)
-        return f"<{type(self).__name__}: {len(self)} curves of kind {self.curves.kind}>\n{table}"
+        return f"<{type(self).__name__}: {len(self)} curve{'s' * (len(self) != 1)} of kind {self.curves.kind}>\n{table}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,7 +82,7 @@ class Forecast(Result):
 
     @property
     def status(self) -> Shaped[np.ndarray, "curve at"]:
-        return statuses(Outlook.accepts(self.curves)[:, None], self.value)
+        return statuses(long_enough(self.curves)[:, None], self.value)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each curve and size."""
@@ -121,7 +119,7 @@ class SizeFor(Result):
         )
 
 
-def forecast(curves: Curves, at: ArrayLike, coverage: float = 0.9) -> Forecast:
+def forecast(curves: Curves | Outlook, at: ArrayLike, coverage: float = 0.9) -> Forecast:
     """The score that each curve will have at some sizes, with an interval.
 
     Args:
@@ -133,23 +131,25 @@ def forecast(curves: Curves, at: ArrayLike, coverage: float = 0.9) -> Forecast:
     >>> f.value.round(), bool(f.low < f.value < f.high)
     (array([[93.]]), True)
     """
-    at, coverage = checked_sizes(at, Outlook.count(curves), "at"), checked_coverage(coverage)
-    bands = in_parts(curves, lambda outlook, rows: outlook.read(outlook.bands(coverage), at[rows]))
-    return Forecast(curves, at, *in_users_units(bands, curves), coverage=coverage)
+    outlook = Outlook.of(curves)
+    at = size_table(at, len(outlook), "at")
+    bands = outlook.in_parts(lambda part: part.bands_at(at[part.rows], coverage))
+    return Forecast(outlook.curves, at, *in_users_units(bands, outlook.curves), coverage=coverage)
 
 
-def gain(curves: Curves, to: ArrayLike, coverage: float = 0.9) -> Gain:
+def gain(curves: Curves | Outlook, to: ArrayLike, coverage: float = 0.9) -> Gain:
     """What going to some sizes buys: the forecast there less the forecast at the last size.
 
     The latter is the last score with its noise taken out. `to` has the forms of `forecast`'s `at`.
     """
-    to, coverage = checked_sizes(to, Outlook.count(curves), "to"), checked_coverage(coverage)
+    outlook = Outlook.of(curves)
+    to = size_table(to, len(outlook), "to")
 
-    def gains(outlook: Outlook, rows: slice) -> np.ndarray:
-        bands = outlook.bands(coverage)
-        return outlook.read(bands, to[rows]) - bands[:1, :, :1]
+    def gains(part: Outlook) -> np.ndarray:
+        bands = part.bands(coverage)
+        return part.read(bands, band_odds(coverage), to[part.rows]) - bands[:1, :, :1]
 
-    return Gain(curves, to, *in_parts(curves, gains), coverage=coverage)
+    return Gain(outlook.curves, to, *outlook.in_parts(gains), coverage=coverage)
 
 
 def first_crossing(
@@ -166,17 +166,14 @@ def first_crossing(
     return np.where(met.any(axis=-1), b - share * (b - a), np.inf)
 
 
-def size_for(curves: Curves, target: ArrayLike, coverage: float = 0.9) -> SizeFor:
+def size_for(curves: Curves | Outlook, target: ArrayLike, coverage: float = 0.9) -> SizeFor:
     """The size at which each curve reaches a score: where its forecast does, and both ends of the interval.
 
     `target` is one score, or one for each curve. A score that is not reached within 20 doublings has the
     size infinity.
     """
-    count, coverage, targets = (
-        Outlook.count(curves),
-        checked_coverage(coverage),
-        checked_numbers(target, "target"),
-    )
+    outlook, targets = Outlook.of(curves), checked_numbers(target, "target")
+    curves, count = outlook.curves, len(outlook)
     if targets.shape not in ((), (1,), (count,)):
         raise InputError(
             f"`target` has shape {targets.shape}: give one score, or one for each of {count} curves"
@@ -185,12 +182,8 @@ def size_for(curves: Curves, target: ArrayLike, coverage: float = 0.9) -> SizeFo
     for score in targets[kind.beyond(targets)][:1]:
         raise InputError(f"the target {score:g} is beyond {kind.bound:g}, the bound of the kind {kind.name}")
 
-    def sizes(outlook: Outlook, rows: slice) -> np.ndarray:
-        part, goal = outlook.curves, kind.mirror(targets[rows])
-        ahead = first_crossing(AHEAD, outlook.bands(coverage) - goal[:, None])
-        future = np.where(outlook.usable, outlook.last_size * np.exp2(ahead), np.nan)
-        past = pick(part.size, part.layout.first(kind.mirror(part.score) >= part.layout.spread(goal)))
-        return np.where(np.isnan(past), future, past)
-
-    value, high, low = in_parts(curves, sizes)
+    goal, layout = kind.mirror(targets), curves.layout
+    ahead = outlook.in_parts(lambda part: first_crossing(AHEAD, part.bands(coverage) - goal[part.rows, None]))
+    past = pick(curves.size, layout.first(kind.mirror(curves.score) >= layout.spread(goal)))
+    value, high, low = np.where(np.isnan(past), outlook.last_size * np.exp2(ahead), past)
     return SizeFor(curves, targets, value, low, high, coverage=coverage)

@@ -1,25 +1,23 @@
 """Which curve leads at a size, how surely, and where the others cross it."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
-from postacc_jax.curves import Curves
+from postacc_jax.curves import Curves, names
 from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts.answers import (
-    PerCurve,
     Result,
     checked_numbers,
-    checked_sizes,
     first_crossing,
     in_users_units,
+    size_table,
     statuses,
 )
-from postacc_jax.forecasts.outlook import Outlook, between, checked_coverage, in_parts
+from postacc_jax.forecasts.outlook import Outlook, PerCurve, band_odds, between, long_enough
 
 # Learners on the same data err alike. This share of a forecast's spread is its own, and decides the lead.
 OWN_SPREAD = 0.6
@@ -27,12 +25,15 @@ LOOK_AHEAD = 10  # doublings beyond `at` in which a crossing is sought
 SAME_DATA = ("corpus", "dataset")  # the columns that group curves where the user names none
 HORIZON = 4  # where the user names no size, curves are compared at this many times their group's largest
 _ODDS = np.linspace(-7, 7, 15)
+_STEPS = np.linspace(0, 1, 129) ** 2  # of the search for a crossing
 _FINE = np.linspace(-12, 12, 97)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Result):
     """One entry for each curve, against the other curves of its group."""
+
+    COLUMNS = ("at", "value", "low", "high", "leads", "probability", "overtaken_at", "overtakes_at", "status")
 
     at: PerCurve
     value: PerCurve
@@ -50,30 +51,20 @@ class Comparison(Result):
 
     @property
     def status(self) -> Shaped[np.ndarray, " curve"]:
-        return statuses(Outlook.accepts(self.curves), self.value)
+        return statuses(long_enough(self.curves), self.value)
 
     def to_frame(self) -> pd.DataFrame:
-        names = (
-            "at",
-            "value",
-            "low",
-            "high",
-            "leads",
-            "probability",
-            "overtaken_at",
-            "overtakes_at",
-            "status",
-        )
-        return self.curves.key_frame({name: getattr(self, name) for name in names})
+        return self.curves.key_frame({name: getattr(self, name) for name in self.COLUMNS})
 
 
 def groups_of(curves: Curves, within: str | None) -> Int[np.ndarray, " curve"]:
     if within is None:
         return np.zeros(len(curves), int)
-    if within not in curves.keys.names:
-        names = ", ".join(map(str, curves.keys.names))
-        raise InputError(f"cannot compare within {within!r}: the curves are named by {names}")
-    return pd.factorize(curves.keys.get_level_values(within), use_na_sentinel=False)[0]
+    if not isinstance(within, str) or (column := names.match(within, curves.keys.names)) is None:
+        raise InputError(
+            f"cannot compare within {within!r}: the curves are named by {', '.join(curves.keys.names)}"
+        )
+    return pd.factorize(curves.keys.get_level_values(column), use_na_sentinel=False)[0]
 
 
 def largest_sizes(curves: Curves, group: Int[np.ndarray, " curve"]) -> Float[np.ndarray, " group"]:
@@ -112,25 +103,20 @@ def lead_probabilities(
     return chance / np.bincount(group, chance)[group]
 
 
-def _crossings(curves: Curves, leaders: Curves, at: PerCurve) -> Float[np.ndarray, "2 curve"]:
+def _crossings(own: Outlook, leaders: Outlook, at: PerCurve) -> Float[np.ndarray, "2 curve"]:
     """Where each curve's median meets its leader's, searching back from `at` and on from it."""
-    first = np.maximum(curves.size[curves.layout.start], leaders.size[leaders.layout.start])
-    steps = np.linspace(0, 1, 129) ** 2
-    paths = np.stack(
-        [np.log2(first / at)[:, None] * steps, LOOK_AHEAD * np.tile(steps, (len(at), 1))], axis=1
-    )
-    sizes = at[:, None] * np.exp2(paths).reshape(len(at), -1)
-
-    def medians(outlook: Outlook, rows: slice) -> np.ndarray:
-        return outlook.read(outlook.path(0.5)[None], sizes[rows])
-
-    margin = (in_parts(curves, medians) - in_parts(leaders, medians)).reshape(paths.shape)
-    found = first_crossing(paths, np.where(margin == 0, -1e-300, margin)).T
+    curves = own.curves
+    first = np.maximum(*(curves.size[curves.layout.start[side.rows]] for side in (own, leaders)))
+    reach = np.stack([np.log2(first / at), np.full(len(at), LOOK_AHEAD)], axis=1)
+    ahead = reach[..., None] * _STEPS
+    sizes = at[:, None] * np.exp2(ahead).reshape(len(at), 2 * len(_STEPS))
+    mine, theirs = (side.read(side.paths([0]), [0], sizes).reshape(ahead.shape) for side in (own, leaders))
+    found = first_crossing(ahead, np.where(mine == theirs, -1e-300, mine - theirs)).T
     return np.where(np.isinf(found), np.nan, at * np.exp2(found))
 
 
 def compare(
-    curves: Curves,
+    curves: Curves | Outlook,
     at: float | PerCurve,
     coverage: float = 0.9,
     within: str | None = None,
@@ -142,26 +128,26 @@ def compare(
     Args:
         at: one size, or one for each curve.
         within: a column of the curves' keys. Curves are compared with those that share its value.
-        crossings: False leaves the crossings NaN, which saves most of the time.
+        crossings: False leaves the crossings NaN, which saves about a third of the time.
 
     >>> sizes = [1000, 2000, 4000, 8000]
     >>> pair = Curves(sizes, [[85, 86, 86.5, 86.7], [70, 77, 82, 86]], keys=["simple", "hungry"])
     >>> compare(pair, at=64000).leads
     array([False,  True])
     """
-    count, coverage = Outlook.count(curves), checked_coverage(coverage)
-    sizes = checked_numbers(at, "at").reshape(-1, 1)
+    outlook, sizes = Outlook.of(curves), checked_numbers(at, "at").reshape(-1, 1)
+    curves, count = outlook.curves, len(outlook)
     if len(sizes) not in (1, count):
         raise InputError(f"`at` has {len(sizes)} sizes: give one, or one for each of {count} curves")
-    sizes, group = checked_sizes(sizes, count, "at"), groups_of(curves, within)
+    sizes, group = size_table(sizes, count, "at"), groups_of(curves, within)
 
-    def read(outlook: Outlook, rows: slice) -> np.ndarray:
-        levels = [outlook.path(1 / (1 + math.exp(-odds))) for odds in _ODDS]
-        return outlook.read(np.concatenate([outlook.bands(coverage), levels]), sizes[rows])[..., 0]
+    def read(part: Outlook) -> np.ndarray:
+        paths = np.concatenate([part.bands(coverage), part.paths(_ODDS)])
+        return part.read(paths, [*band_odds(coverage), *_ODDS], sizes[part.rows])[..., 0]
 
-    table = in_parts(curves, read)
+    table = outlook.in_parts(read)
     median, known = table[0], np.flatnonzero(np.isfinite(table[0]))
-    probability, *crossed = np.full((3, count), np.nan)
+    probability = np.full(count, np.nan)
     probability[known] = lead_probabilities(
         (median + OWN_SPREAD * (table[3:] - median)).T[known], group[known]
     )
@@ -170,10 +156,14 @@ def compare(
     found, place = np.unique(group[ranked], return_index=True)
     best[found] = ranked[place]
     leader = best[group]
-    rivals = known[leader[known] != known]
-    if crossings and len(rivals):
-        crossed[0][rivals], crossed[1][rivals] = _crossings(
-            curves[rivals], curves[leader[rivals]], sizes[rivals, 0]
-        )
+
+    def cross(part: Outlook) -> np.ndarray:
+        found = np.full((2, len(part)), np.nan)
+        trails = np.isfinite(median[part.rows]) & (leader[part.rows] != part.rows)
+        rivals = part.rows[trails]
+        found[:, trails] = _crossings(outlook[rivals], outlook[leader[rivals]], sizes[rivals, 0])
+        return found
+
+    crossed = outlook.in_parts(cross) if crossings else np.full((2, count), np.nan)
     value, low, high = in_users_units(table[:3], curves)
     return Comparison(curves, sizes[:, 0], value, low, high, probability, leader, *crossed, coverage=coverage)

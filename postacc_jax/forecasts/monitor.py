@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves
-from postacc_jax.curves.kinds import find_kind
+from postacc_jax.curves import KINDS, Curves
+from postacc_jax.curves.ragged import Ragged
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts.answers import Forecast, forecast
 from postacc_jax.forecasts.verdicts import judge
@@ -20,6 +20,7 @@ class Monitor:
     Its answers depend on its observations alone, so `Monitor(**monitor.saved())` resumes it.
 
     Args:
+        kind: by default an accuracy, whose unit follows its range: a fraction until a score passes 1.
         min_gain: the points that the next doubling of size must be forecast to bring.
         sizes, scores: earlier observations.
 
@@ -31,6 +32,7 @@ class Monitor:
     ('worsening', 10.0)
     """
 
+    curves: Curves  # the observations so far
     state: str  # "continue", "converged", "worsening" or "diverged"
     gain: float  # of the next doubling, in points
     value: float  # the forecast for twice the last size, within `low` and `high`
@@ -41,26 +43,39 @@ class Monitor:
 
     def __init__(
         self,
-        kind: str = "percent",
+        kind: str | None = None,
         min_gain: float = 1.0,
         coverage: float = 0.9,
         sizes: ArrayLike = (),
         scores: ArrayLike = (),
     ) -> None:
-        self.kind, self.min_gain, self.coverage = find_kind(kind).name, float(min_gain), float(coverage)
-        self._sizes, self._scores = (
-            array("d", np.ravel(sizes).tolist()),
-            array("d", np.ravel(scores).tolist()),
-        )
-        self._refresh()
+        self._kind, self.min_gain, self.coverage = kind, float(min_gain), float(coverage)
+        try:
+            self._sizes, self._scores = (array("d", np.ravel(v).tolist()) for v in (sizes, scores))
+        except (TypeError, ValueError):
+            raise InputError("a monitor's earlier sizes and scores must be two lists of numbers") from None
+        self._follow(self._all_observations())
 
     @property
-    def curves(self) -> Curves:
-        return Curves(np.array([self._sizes]), np.array([self._scores]), self.kind)
+    def kind(self) -> str:
+        return self.curves.kind
 
-    def _refresh(self) -> None:
-        verdicts = vars(judge(self.curves, self.min_gain, self.coverage))
-        vars(self).update({name: v[0].item() for name, v in verdicts.items() if name != "curves"})
+    def _all_observations(self) -> Curves:
+        sizes, scores = np.array([self._sizes]), np.array([self._scores])
+        unit = "percent" if KINDS["fraction"].beyond(scores).any() else "fraction"
+        return Curves(sizes, scores, self._kind or unit)
+
+    def _with(self, size: float, score: float) -> Curves:
+        """An ordinary next observation needs no new check of the others."""
+        old = self.curves
+        if not (math.isfinite(score) and (old.size[-1:] < size).all()) or old.scale.beyond(score):
+            return self._all_observations()
+        flat = np.append(old.size, size), np.append(old.score, score)
+        return Curves.from_flat(Ragged(old.layout.count + 1), *flat, None, old.scale, old.keys)
+
+    def _follow(self, curves: Curves) -> None:
+        verdicts = vars(judge(curves, self.min_gain, self.coverage))
+        vars(self).update({name: v if v is curves else v[0].item() for name, v in verdicts.items()})
         if self._scores and not math.isfinite(self._scores[-1]):
             self.state = "diverged"
 
@@ -75,7 +90,7 @@ class Monitor:
         self._sizes.append(size)
         self._scores.append(score)
         try:
-            self._refresh()
+            self._follow(self._with(size, score))
         except InputError:
             del self._sizes[-1], self._scores[-1]
             raise
@@ -86,7 +101,7 @@ class Monitor:
 
     def saved(self) -> dict[str, Any]:
         """The arguments that rebuild this monitor, as plain numbers and text."""
-        settings = {"kind": self.kind, "min_gain": self.min_gain, "coverage": self.coverage}
+        settings = {"kind": self._kind, "min_gain": self.min_gain, "coverage": self.coverage}
         return settings | {"sizes": self._sizes.tolist(), "scores": self._scores.tolist()}
 
     def __repr__(self) -> str:

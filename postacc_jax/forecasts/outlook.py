@@ -1,17 +1,21 @@
 """The predictive distribution of each curve at every size. All answers are read from it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from postacc_jax.curves import Curves
+from postacc_jax.curves.batch import require_curves
 from postacc_jax.errors import InputError
+from postacc_jax.forecasts.lines import ROUNDING, observed, stray
 from postacc_jax.forecasts.summary import MIN_OBSERVATIONS, summarise
 from postacc_jax.traces.workers import in_blocks, in_parallel
 from postacc_kernels import backend
@@ -24,9 +28,10 @@ REACH = float(KNOTS[-1])  # doublings beyond the last size
 AHEAD = np.interp(np.arange(3 * len(KNOTS) - 2) / 3, np.arange(len(KNOTS)), KNOTS)
 ODDS = np.log(LEVELS / (1 - LEVELS))
 _TO_GRID = np.array([np.interp(AHEAD, KNOTS, row) for row in np.eye(len(KNOTS))])
-_ROUNDING = 1e-12
 _WIDEN = 1.1  # brings the 90% interval from 87% to 90% on datasets that a network has not seen
+_STRAY = 0.75  # for each unit of log odds; covers 90% of the observations left out of the training curves
 
+PerCurve = Float[np.ndarray, " curve"]
 Bands = Float[np.ndarray, "3 curve ..."]  # the median, the worse end and the better end of an interval
 
 
@@ -36,112 +41,125 @@ def shipped_network() -> Network:
         return Network(*(jax.device_put(arrays[name].astype(np.float32)) for name in Network._fields))
 
 
-def checked_coverage(coverage: float) -> float:
-    if not 0 < coverage < 1:
-        raise InputError(f"the coverage is a share between 0 and 1, such as 0.9, not {coverage:g}")
-    return float(coverage)
+def band_odds(coverage: float) -> tuple[float, float, float]:
+    """The log odds of the three `Bands`."""
+    if not (isinstance(coverage, Real) and 0 < coverage < 1):
+        raise InputError(f"the coverage is a share between 0 and 1, such as 0.9, not {coverage}")
+    return 0.0, -2 * math.atanh(coverage), 2 * math.atanh(coverage)
 
 
 def between(grid: Float[np.ndarray, " node"], x: Any) -> tuple[Any, Any]:
     """The segment of the grid that holds x, and the share of it below x. The outer segments extend."""
-    i = np.clip(np.searchsorted(grid, x) - 1, 0, len(grid) - 2)
+    i = np.searchsorted(grid[1:-1], x)
     return i, (x - grid[i]) / (grid[i + 1] - grid[i])
 
 
+def long_enough(curves: Curves) -> Bool[np.ndarray, " curve"]:
+    return curves.layout.count >= MIN_OBSERVATIONS
+
+
+def _parts(curves: Curves) -> list[slice]:
+    """Runs of curves that bound memory and use every core."""
+    count = max(math.ceil(len(curves) / (backend.tuning().block >> 4)), curves.layout.total >> 20)
+    return curves.layout.groups(count) if count > 1 else [slice(0, len(curves))]
+
+
+@dataclass(frozen=True, eq=False)
 class Outlook:
-    """What to expect of some curves, as rising scores. A curve that is too short has NaN throughout."""
+    """What to expect of `curves[rows]`, as rising scores. A curve that is too short has NaN throughout."""
 
-    def __init__(self, curves: Curves, network: Network | None = None) -> None:
-        self.curves = curves
-        self.usable = usable = self.accepts(curves)
-        self.z = np.full((len(curves), len(LEVELS), len(KNOTS)), np.nan, np.float32)
-        self.origin, self.unit, self.floor, self.last_size = np.full((4, len(curves)), np.nan)
-        self.ceiling = np.full(len(curves), np.inf)
-        if not usable.any():
-            return
-        kept, kind = curves if usable.all() else curves[usable], curves.scale
-        summary = summarise(kept)
-        run = partial(predict, shipped_network() if network is None else network)
-        self.z[usable] = in_blocks(run, [summary.series], backend.tuning().block >> 10)
-        self.origin[usable], self.unit[usable] = summary.origin, summary.unit
-        self.last_size[usable] = kept.size[kept.layout.last]
-        self.ceiling[usable] = np.where(summary.bounded, kind.target, np.inf)
-        # No accuracy is under 0. A word error rate may pass 100, which a curve that has done so shows.
-        lowest = np.minimum.reduceat(kind.mirror(kept.score), kept.layout.start)
-        self.floor[usable] = np.where((kind.top is not None) & (lowest >= 0), 0, -np.inf)
+    curves: Curves
+    rows: Int[np.ndarray, " curve"]
+    z: Float[np.ndarray, "curve level knot"]
+    origin: PerCurve
+    unit: PerCurve
+    last_size: PerCurve
+    floor: PerCurve
+    ceiling: PerCurve
 
-    @staticmethod
-    def accepts(curves: Curves) -> Bool[np.ndarray, " curve"]:
-        return curves.layout.count >= MIN_OBSERVATIONS
+    @classmethod
+    def of(cls, curves: "Curves | Outlook", network: Network | None = None) -> "Outlook":
+        """Runs the network, unless that is done. It is most of any answer's work."""
+        if isinstance(curves, Outlook):
+            return curves
+        require_curves(curves)
+        rows, kind, facts = np.arange(len(curves)), curves.scale, np.full((5, len(curves)), np.nan)
+        z = np.full((len(curves), len(LEVELS), len(KNOTS)), np.nan, np.float32)
+        usable, run = long_enough(curves), partial(predict, shipped_network() if network is None else network)
 
-    @staticmethod
-    def count(curves: Curves) -> int:
-        """How many curves there are, if they are curves."""
-        if not isinstance(curves, Curves):
-            raise InputError(
-                f"a forecast takes Curves, not {type(curves).__name__}: see Curves and read_curves"
-            )
-        return len(curves)
+        def fill(part: slice) -> None:
+            if not len(chosen := rows[part][usable[part]]):
+                return
+            kept = curves if len(chosen) == len(curves) else curves[chosen]
+            summary = summarise(kept)
+            z[chosen] = in_blocks(run, [summary.series], backend.tuning().block >> 10)
+            # No accuracy is under 0. A word error rate may pass 100, which a curve that has done so shows.
+            lowest = np.minimum.reduceat(kind.mirror(kept.score), kept.layout.start)
+            floor = np.where((kind.top is not None) & (lowest >= 0), 0, -np.inf)
+            ceiling = np.where(summary.bounded, kind.target, np.inf)
+            facts[:, chosen] = summary.origin, summary.unit, kept.size[kept.layout.last], floor, ceiling
 
-    def _scores(self, z: Float[np.ndarray, "curve node"]) -> Float[np.ndarray, "curve node"]:
+        in_parallel(fill, _parts(curves))
+        return cls(curves, rows, z, *facts)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Outlook":
+        """No observation is copied."""
+        return Outlook(self.curves, *(v[which] for v in vars(self).values() if v is not self.curves))
+
+    def in_parts(self, answer: Callable[["Outlook"], np.ndarray]) -> Float[np.ndarray, "any curve ..."]:
+        """Joins the answers for runs of all the curves."""
+        return np.concatenate(in_parallel(lambda part: answer(self[part]), _parts(self.curves)), axis=1)
+
+    def paths(self, odds: Sequence[float] | np.ndarray) -> Float[np.ndarray, "odds curve ahead"]:
+        """Quantiles at each of `AHEAD`. They are linear in log odds, which makes the tails exponential."""
+        i, share = between(ODDS, np.asarray(odds))
+        levels = self.z.swapaxes(0, 1).astype(float)
+        z = levels[i] + share[:, None, None] * (levels[i + 1] - levels[i])
+        z = (levels[MEDIAN] + _WIDEN * (z - levels[MEDIAN])) @ _TO_GRID
         u = np.where(np.isfinite(self.ceiling)[:, None], -np.expm1(-np.maximum(z, -30)), z)
-        return np.clip(
-            self.origin[:, None] + self.unit[:, None] * u, self.floor[:, None], self.ceiling[:, None]
-        )
-
-    def path(self, probability: float) -> Float[np.ndarray, "curve ahead"]:
-        """A quantile at each of `AHEAD`. Quantiles are linear in log odds, which makes the tails exponential."""
-        i, share = between(ODDS, math.log(probability) - math.log1p(-probability))
-        z = self.z[:, i].astype(float)
-        z, median = z + share * (self.z[:, i + 1] - z), self.z[:, MEDIAN]
-        return self._scores((median + _WIDEN * (z - median)) @ _TO_GRID)
+        return self._within_bounds(self.origin[:, None] + self.unit[:, None] * u)
 
     def bands(self, coverage: float) -> Bands:
         """The central interval at each of `AHEAD`. Where a bound would narrow it, it keeps its width."""
-        tail = max((1 - checked_coverage(coverage)) / 2, 1e-15)
-        median, worse, better = self.path(0.5), self.path(tail), self.path(1 - tail)
+        median, worse, better = self.paths(band_odds(coverage))
         width = np.maximum.accumulate(better - worse, axis=1)
         worse = np.maximum(np.minimum(better - width, worse), self.floor[:, None])
         return np.stack([median, worse, np.clip(worse + width, better, self.ceiling[:, None])])
 
     def read(
-        self, paths: Float[np.ndarray, "path curve ahead"], sizes: Float[np.ndarray, "curve at"]
-    ) -> Float[np.ndarray, "path curve at"]:
-        """Paths at sizes, NaN out of range. The first path must be the median.
+        self,
+        paths: Float[np.ndarray, "odds curve ahead"],
+        odds: Sequence[float] | np.ndarray,
+        sizes: Float[np.ndarray, "curve at"],
+    ) -> Float[np.ndarray, "odds curve at"]:
+        """The paths of some log odds at sizes, NaN out of range. The first path must be the median.
 
-        Before the last size, that is the line between two observations, and the others keep their distance.
+        Before the last size, that is the line between two observations. The others keep their distance from
+        it, and add what a score strays from such a line.
         """
         ahead = np.log2(sizes) - np.log2(self.last_size)[:, None]
         i, share = between(AHEAD, np.clip(ahead, 0, REACH))
         row = np.arange(len(sizes))[:, None]
         values = paths[:, row, i]
         values += share * (paths[:, row, i + 1] - values)
-        values[:, ahead > REACH + _ROUNDING] = np.nan
-        seen = ahead < -_ROUNDING
+        values[:, ahead > REACH + ROUNDING] = np.nan
+        seen = ahead < -ROUNDING
         if seen.any():
-            values[:, seen] -= values[0, seen]
-            values[:, seen] += observed(self.curves, np.nonzero(seen)[0], sizes[seen])
-        return np.clip(values, self.floor[:, None], self.ceiling[:, None])
+            query = self.curves, self.rows[np.nonzero(seen)[0]], sizes[seen]
+            offsets = values[:, seen] - values[0, seen]
+            if len(odds) > 1:
+                width = _STRAY * np.outer(odds, stray(*query))
+                offsets = np.sign(odds)[:, None] * np.hypot(offsets, width)
+            values[:, seen] = observed(*query) + offsets
+        return self._within_bounds(values)
 
+    def bands_at(self, sizes: Float[np.ndarray, "curve at"], coverage: float) -> Bands:
+        return self.read(self.bands(coverage), band_odds(coverage), sizes)
 
-def in_parts(
-    curves: Curves, answer: Callable[[Outlook, slice], np.ndarray]
-) -> Float[np.ndarray, "any curve ..."]:
-    """Joins the answers for runs of curves. That bounds memory and uses every core."""
-    parts = max(math.ceil(len(curves) / (backend.tuning().block >> 3)), curves.layout.total >> 20)
-    runs = curves.layout.groups(parts) or [slice(0, 0)]
-    return np.concatenate(in_parallel(lambda rows: answer(Outlook(curves[rows]), rows), runs), axis=1)
-
-
-def observed(
-    curves: Curves, which: np.ndarray, size: Float[np.ndarray, " query"]
-) -> Float[np.ndarray, " query"]:
-    """Rising scores on the lines between observations. NaN before the first."""
-    low, high = curves.layout.start[which], curves.layout.last[which]
-    for _ in range(int(np.max(high - low, initial=1) - 1).bit_length()):
-        middle = (low + high) // 2
-        below = (curves.size[middle] <= size) | (middle == low)
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    share = np.log(size / curves.size[low]) / np.log(curves.size[high] / curves.size[low])
-    score = curves.score[low] + share * (curves.score[high] - curves.score[low])
-    return np.where(share < -_ROUNDING, np.nan, curves.scale.mirror(score))
+    def _within_bounds(
+        self, scores: Float[np.ndarray, "*any curve at"]
+    ) -> Float[np.ndarray, "*any curve at"]:
+        return np.clip(scores, self.floor[:, None], self.ceiling[:, None])

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from postacc_jax.curves import Curves
+from postacc_jax.forecasts.lines import scatter
 from postacc_kernels.extrapolants import Series
 
 MIN_OBSERVATIONS = 3
@@ -25,12 +26,6 @@ class Summary(NamedTuple):
     @property
     def bounded(self) -> Bool[np.ndarray, " curve"]:
         return np.isfinite(self.series.ceiling)
-
-
-def scatter(t: Float[np.ndarray, " flat"], y: Float[np.ndarray, " flat"]) -> Float[np.ndarray, " flat-2"]:
-    """Each inner point's distance from the line through its neighbours, scaled to the noise of one point."""
-    share = (t[1:-1] - t[:-2]) / np.maximum(np.abs(t[2:] - t[:-2]), 1e-300)
-    return np.abs(y[1:-1] - y[:-2] - share * (y[2:] - y[:-2])) / np.sqrt(2 * (1 - share + share * share))
 
 
 @np.errstate(all="ignore")  # differences across the border of two curves are computed, then replaced

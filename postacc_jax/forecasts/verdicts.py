@@ -7,13 +7,14 @@ import pandas as pd
 from jaxtyping import Shaped
 
 from postacc_jax.curves import Curves
-from postacc_jax.forecasts.answers import PerCurve, Result, in_users_units
-from postacc_jax.forecasts.outlook import AHEAD, Outlook, checked_coverage, in_parts, observed
-from postacc_jax.forecasts.summary import scatter
+from postacc_jax.forecasts.answers import Result, in_users_units
+from postacc_jax.forecasts.lines import observed, scatter
+from postacc_jax.forecasts.outlook import AHEAD, Outlook, PerCurve, band_odds
 from postacc_jax.traces.stopping import Limit
 
 STATES = np.array(["continue", "converged", "worsening", "diverged"])
 PATIENCE = 10  # observations without a new best
+_LUCKY = band_odds(0.9)[2:]
 _NEXT, _FAR = np.searchsorted(AHEAD, [1 - 1e-9, 4 - 1e-9])
 
 
@@ -35,7 +36,8 @@ class Verdicts(Result):
 
 def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
     """The fields of `Verdicts` for curves that have observations. The state is an index of `STATES`."""
-    curves, kind, layout = outlook.curves, outlook.curves.scale, outlook.curves.layout
+    curves = outlook.curves if len(outlook) == len(outlook.curves) else outlook.curves[outlook.rows]
+    kind, layout = curves.scale, curves.layout
     score, size, first, last = kind.mirror(curves.score), curves.size, layout.start, layout.last
     at_best = layout.first(score == layout.spread(np.maximum.reduceat(score, first)))
     best, stale, bands = score[at_best], last - at_best, outlook.bands(coverage)
@@ -56,7 +58,7 @@ def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
     # and even a lucky sixteenfold would not bring ten times the limit.
     change = score[last] - observed(curves, np.arange(len(curves)), size[last] / 2)
     steady = (size[last] >= 7.99 * size[first]) & (np.abs(change) < 2 * limit)
-    converged = slow & steady & (outlook.path(0.95)[:, _FAR] - now < 10 * limit)
+    converged = slow & steady & (outlook.paths(_LUCKY)[0, :, _FAR] - now < 10 * limit)
     converged |= slow & patient & close
 
     sliding = (np.diff(tail[-PATIENCE // 2 - 1 :], axis=0) < 0).all(axis=0)
@@ -77,9 +79,15 @@ def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
 
 def judge(curves: Curves, min_gain: float = 1.0, coverage: float = 0.9) -> Verdicts:
     """What a `Monitor` says after the last observation of each curve."""
-    table, coverage = np.full((7, Outlook.count(curves)), np.nan), checked_coverage(coverage)
-    limit, begun = Limit.checked(None, min_gain).min_gain or 1.0, curves.layout.count > 0
-    if begun.any():
-        table[:, begun] = in_parts(curves[begun], lambda outlook, _: _verdicts(outlook, limit, coverage))
+    outlook, limit = Outlook.of(curves), Limit.checked(None, min_gain).min_gain or 1.0
+    band_odds(coverage)  # refuses a wrong one before the first observation too
+
+    def verdicts(part: Outlook) -> np.ndarray:
+        table, begun = np.full((7, len(part)), np.nan), curves.layout.count[part.rows] > 0
+        if begun.any():
+            table[:, begun] = _verdicts(part[begun], limit, coverage)
+        return table
+
+    table = outlook.in_parts(verdicts)
     state = STATES[np.nan_to_num(table[0]).astype(int)]
     return Verdicts(curves, state, table[1], *in_users_units(table[4:], curves), table[2], table[3])

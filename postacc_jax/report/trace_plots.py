@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts.answers import checked_sizes
+from postacc_jax.forecasts.answers import size_table
 from postacc_jax.report import canvas
 from postacc_jax.report.canvas import GREY, RED, Points
 from postacc_jax.report.labels import compact, curve_name, shorten
@@ -88,7 +88,7 @@ def plot_trend(
     """
     one, title = _one(traces, curve)
     curves, stop = one.curves, one.stop(threshold, min_gain)
-    size, end = curves.size, 0.0 if to is None else checked_sizes(to, 1, "to").max()
+    size, end = curves.size, 0.0 if to is None else size_table(to, 1, "to").max()
     if level is not None and level not in range(1, len(size) + 1):
         raise InputError(f"the level must be a whole number from 1 to {len(size)}, not {level}")
     seen, ax = int(stop.trend[0] + 1 if level is None else level), canvas.axis(ax)
@@ -134,7 +134,7 @@ def plot_trace(
     """
     one, title = _one(traces, curve)
     curves, shown = one.curves, _shown_trends(one)
-    sizes = curves.size[-1:] * np.array([[1], [2]]) if at is None else checked_sizes(at, 1, "at")
+    sizes = curves.size[-1:] * np.array([[1], [2]]) if at is None else size_table(at, 1, "at")
     sizes, ax = np.ravel(sizes), canvas.axis(ax)
     canvas.observations(ax, curves.size, curves.score, "observed", color=GREY)
     if not len(shown):

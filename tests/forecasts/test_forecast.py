@@ -114,6 +114,14 @@ def test_seen_sizes_give_the_line_between_observations():
     assert pa.forecast(pa.Curves(SIZES, scores), at).value[0] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("noise", [0.03, 0.3])
+def test_intervals_cover_sizes_between_observations(noise):
+    scores = noisy(300, noise)
+    f = pa.forecast(pa.Curves(SIZES[::2], scores[:, ::2]), SIZES[1::2])
+    assert ((f.low <= scores[:, 1::2]) & (scores[:, 1::2] <= f.high)).mean() > 0.85
+    assert np.median(f.high - f.low) < np.median(np.diff(law(SIZES[::2])))
+
+
 def test_a_light_observation_counts_less():
     scores, weights = law(SIZES), np.ones(len(SIZES))
     scores[-1], weights[-1] = scores[-1] - 5, 1e-6
@@ -147,9 +155,10 @@ def test_size_for_inverts_the_law_and_the_forecast():
         (lambda c: pa.forecast(c, "soon"), "numbers"),
         (lambda c: pa.forecast(c, np.ones((3, 2))), "shape"),
         (lambda c: pa.gain(c, 1e5, coverage=90), "between 0 and 1"),
+        (lambda c: pa.compare(c, 1e5, "curve"), "between 0 and 1"),
         (lambda c: pa.size_for(c, 101), "beyond 100"),
         (lambda c: pa.compare(c, 1e5, within="corpus"), "named by curve"),
-        (lambda c: pa.forecast(c.scores, 1e5), "takes Curves"),
+        (lambda c: pa.forecast(c.scores, 1e5), "expected Curves"),
     ],
 )
 def test_refusals(call, message):

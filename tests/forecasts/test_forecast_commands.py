@@ -71,6 +71,36 @@ def test_compare(file, capsys):
     )
 
 
+def answer(folder, capsys, table, arguments):
+    (folder / "in.csv").write_text(table, "utf-8")
+    command, *rest = arguments.split()
+    assert main([command, str(folder / "in.csv"), *rest]) == 0
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("column", "scores", "target", "text"),
+    [
+        ("accuracy", [0.7, 0.8, 0.85, 0.87], "85%", "0.85 was reached at size 4."),
+        ("accuracy", [70, 85, 78, 79], "84", "at size 2, but the last score falls short"),
+        ("reward", [-900, -400, -90, -50], "-1e2", "-100 was reached at size 4."),
+        ("loss", [1000.51, 1000.22, 1000.11, 1000.06], "1000.11", "the last 1000.06 at"),
+    ],
+)
+def test_targets_and_scores_in_the_users_units(tmp_path, capsys, column, scores, target, text):
+    table = f"size,{column}\n" + "".join(f"{2**i},{score}\n" for i, score in enumerate(scores))
+    assert text in answer(tmp_path, capsys, table, f"forecast --target {target} --coverage 80%")
+
+
+def test_corpora_stay_apart_in_any_letter_case_and_wide_names_line_up(tmp_path, capsys):
+    names = ["en,abcd", "en,日本", "es,abcd"]
+    rows = (f"{name},{x},{90 - 9 * i - 10 / x}\n" for i, name in enumerate(names) for x in (1, 2, 4))
+    text = answer(tmp_path, capsys, "Corpus,tagger,size,accuracy\n" + "".join(rows), "compare")
+    assert "Corpus es, at size 16: abcd has no rival" in text
+    latin, wide = (line.replace("日本", "abcd") for line in text.splitlines()[4:6])
+    assert latin.index("87.50") == wide.index("78.50")
+
+
 def test_the_example_is_compared_corpus_by_corpus(capsys, taggers):
     assert main(["compare", "--json"]) == 0
     groups = json.loads(capsys.readouterr().out)["groups"]
@@ -84,6 +114,8 @@ def test_the_example_is_compared_corpus_by_corpus(capsys, taggers):
         ("forecast --unit-cost 0", "above 0"),
         ("forecast --up-to 2000", "longest curve has 2"),
         ("forecast --coverage 90", "between 0 and 1"),
+        ("forecast --target 0.95", "write 95%"),
+        ("forecast --target 5% --kind loss", "without %"),
         ("compare --within corpus", "named by tagger"),
         ("compare --at 5 --budget 5", "not both"),
     ],

@@ -17,6 +17,10 @@ def first_stop(sizes, scores, **settings):
     return monitor, size
 
 
+def answers(monitor):
+    return {name: value for name, value in vars(monitor).items() if isinstance(value, str | float)}
+
+
 def test_converges_once_the_true_gain_is_under_the_limit():
     def law(size):
         return 90 - 30 * size**-0.7
@@ -69,7 +73,23 @@ def test_agrees_with_the_batch_resumes_and_never_recompiles(taggers):
         [batch.low[0, 0], batch.value[0, 0], batch.high[0, 0]]
     )
     resumed = pa.Monitor(**json.loads(json.dumps(monitor.saved())))
-    assert vars(resumed.update(9e5, 93)) == vars(monitor.update(9e5, 93))
+    assert answers(resumed.update(9e5, 93)) == answers(monitor.update(9e5, 93))
+
+
+def test_repeated_late_and_missing_observations_are_tidied_as_curves_are():
+    sizes, scores = [1, 2, 2, 8, 4, 9, 16], [50, 60, 62, 75, 70, np.nan, 77]
+    monitor = pa.Monitor()
+    for observation in zip(sizes, scores, strict=True):
+        monitor.update(*observation)
+    assert monitor.curves.scores.tolist() == [[50, 61, 70, 75, 77]]
+    assert answers(monitor) == answers(pa.Monitor(sizes=sizes, scores=scores))
+
+
+def test_an_accuracy_stops_at_the_same_size_in_either_unit():
+    scores = 90 - 89.5 / np.sqrt(EPOCHS[::2] ** 2)  # starts at half a percent
+    (percent, size), (fraction, same) = (first_stop(EPOCHS[::2], scores / unit) for unit in (1, 100))
+    assert (percent.kind, fraction.kind, size) == ("percent", "fraction", same)
+    assert 0.4 < 89.5 / size / 2 < 1.2
 
 
 @pytest.mark.parametrize("observation", [(0, 50), (3, 101), (np.nan, 50), (3, None)])
