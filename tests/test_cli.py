@@ -127,8 +127,9 @@ def test_long_names_stay_apart(folder, capsys):
 def test_every_help_has_examples_that_parse(capsys, command):
     with pytest.raises(SystemExit):
         main([*command, "--help"])
-    for example in capsys.readouterr().out.split("examples:\n")[1].splitlines():
-        assert _parser().parse_args(shlex.split(example)[1:]).command in (command or COMMANDS)
+    examples = capsys.readouterr().out.split("examples:\n")[1].splitlines()
+    shown = {_parser().parse_args(shlex.split(example)[1:]).command for example in examples}
+    assert shown >= set(command or COMMANDS)
 
 
 def test_a_users_family_by_module(folder, capsys):

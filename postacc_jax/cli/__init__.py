@@ -31,7 +31,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    examples = (module.EXAMPLES.splitlines()[0] for module in COMMANDS.values())
+    examples = (re.findall(f"  postacc {name} .*", module.EXAMPLES)[0] for name, module in COMMANDS.items())
     parser = _Parser(
         prog="postacc",
         description="Predict the rest of a learning curve from its first stretch.",

@@ -86,13 +86,15 @@ class Outlook:
         rows, kind, facts = np.arange(len(curves)), curves.scale, np.full((5, len(curves)), np.nan)
         z = np.full((len(curves), len(LEVELS), len(KNOTS)), np.nan, np.float32)
         usable, run = long_enough(curves), partial(predict, shipped_network() if network is None else network)
+        # Wide blocks take a quarter less time, but are compiled apart.
+        block = backend.tuning().block >> (7 if len(curves) >= 5000 else 10)
 
         def fill(part: slice) -> None:
             if not len(chosen := rows[part][usable[part]]):
                 return
             kept = curves if len(chosen) == len(curves) else curves[chosen]
             summary = summarise(kept)
-            z[chosen] = in_blocks(run, [summary.series], backend.tuning().block >> 10)
+            z[chosen] = in_blocks(run, [summary.series], block)
             # No accuracy is under 0. A word error rate may pass 100, which a curve that has done so shows.
             lowest = np.minimum.reduceat(kind.mirror(kept.score), kept.layout.start)
             floor = np.where((kind.top is not None) & (lowest >= 0), 0, -np.inf)

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from postacc_jax.curves import Curves
+from postacc_jax.curves.ragged import Ragged
 from postacc_jax.forecasts.lines import scatter
 from postacc_kernels.extrapolants import Series
 
@@ -28,26 +29,36 @@ class Summary(NamedTuple):
         return np.isfinite(self.series.ceiling)
 
 
+def _bin_starts(t: Float[np.ndarray, " flat"], layout: Ragged, span: PerCurve) -> Int[np.ndarray, " bin"]:
+    """Where each curve's bins that hold an observation begin."""
+    age = layout.spread((span + 1e-300) / -8.1)
+    np.log1p(np.divide(t, age, out=age), out=age)
+    age *= (_BINS - 0.01) / np.log1p(8.1)
+    number, opens = age.astype(np.int8), np.empty(len(t), bool)
+    opens[1:], opens[layout.start] = number[1:] != number[:-1], True
+    return np.flatnonzero(opens)
+
+
 @np.errstate(all="ignore")  # differences across the border of two curves are computed, then replaced
 def summarise(curves: Curves) -> Summary:
     """Averages each curve in bins of log size that narrow towards its end. Each needs three observations."""
     layout, kind = curves.layout, curves.scale
     first, last, count = layout.start, layout.end - 1, len(curves)
-    t = np.maximum(np.log2(curves.size / layout.spread(curves.size[last])), _OLDEST)
+    t = layout.spread(curves.size[last])
+    np.maximum(np.log2(np.divide(curves.size, t, out=t), out=t), _OLDEST, out=t)
     y, span = kind.mirror(curves.score), -t[first]
 
     mass, jitter = np.empty_like(t), np.empty_like(t)
-    mass[1:-1], jitter[1:-1] = (t[2:] - t[:-2]) / 2, scatter(t, y)
+    jitter[1:-1] = scatter(t, y)
+    np.multiply(np.subtract(t[2:], t[:-2], out=mass[1:-1]), 0.5, out=mass[1:-1])
     mass[first], mass[last] = t[first + 1] - t[first], -t[last - 1]
     jitter[first], jitter[last] = jitter[first + 1], jitter[last - 1]
     mass += 1e-12
     if curves.weight is not None:
         mass *= np.maximum(curves.weight / layout.spread(np.maximum.reduceat(curves.weight, first)), 1e-12)
 
-    age = np.log1p(-8.1 * t / layout.spread(span + 1e-300)) * ((_BINS - 0.01) / np.log1p(8.1))
-    cell = layout.owner * _BINS - age.astype(np.int64)
-    opens = np.flatnonzero(np.diff(cell, prepend=-_BINS))
-    owner, total = layout.owner[opens], np.add.reduceat(mass, opens)
+    opens = _bin_starts(t, layout, span)
+    owner, total = np.searchsorted(layout.end, opens, "right"), np.add.reduceat(mass, opens)
     used = np.bincount(owner, minlength=count)[:, None]
     places = np.arange(_BINS)
     index = np.cumsum(used)[:, None] - used + np.minimum(places, used - 1)

@@ -51,7 +51,7 @@ def _verdicts(outlook: Outlook, min_gain: float, coverage: float) -> np.ndarray:
     patient = stale >= PATIENCE
 
     tail = score[np.maximum(last + np.arange(-2 * PATIENCE, 1)[:, None], first)]  # (observation, curve)
-    roughness = scatter(np.arange(len(tail))[:, None], tail)
+    roughness = scatter(np.indices(tail.shape, float)[0], tail)
     noise = roughness.sum(axis=0) / np.clip(layout.count - 1, 1, len(tail) - 2) + rounding
 
     # A flat stretch may be a pause. It is believed if the sizes span eightfold, the last doubling agrees,
