@@ -15,14 +15,14 @@ def from_sklearn(result: Sequence[Any] | Mapping[str, Sequence[Any]], kind: str 
 
     Args:
         result: the tuple that it returns, or a dict of them by name, to compare estimators.
-        kind: by default "fraction", or "loss" if the scores are those of a `neg_` scorer: none above 0, in
-            training or in test. For "loss" and the errors such scores lose their minus sign.
+        kind: by default "fraction", or "loss" if the scores are those of a `neg_` scorer: all negative, in
+            training and in test. For "loss" and the errors such scores lose their minus sign.
 
     >>> from_sklearn(([10, 20], [[1, 1], [1, 1]], [[0.6, 0.8], [0.7, 0.9]])).scores
     array([[0.7, 0.8]])
     """
     results = result if isinstance(result, Mapping) else {0: result}
-    sizes, scores, highest, lowest = [], [], -np.inf, np.inf
+    sizes, scores, negated = [], [], True
     for name, parts in results.items():
         try:
             size, train, test = (np.asarray(part, float) for part in parts[:3])
@@ -33,8 +33,8 @@ def from_sklearn(result: Sequence[Any] | Mapping[str, Sequence[Any]], kind: str 
             ) from None
         scores.append(test.ravel())
         both = np.append(train, test)
-        highest, lowest = np.fmax.reduce(both, initial=highest), np.fmin.reduce(both, initial=lowest)
-    negated = highest <= 0 and lowest < 0
+        # A perfect fit has the negated loss -0.0, while the R2 of a constant on its training set is +0.0.
+        negated &= bool((np.signbit(both) | np.isnan(both)).all())
     kind = kind or ("loss" if negated else "fraction")
     sign = -1 if negated and find_kind(kind).sign < 0 else 1
     return Curves(sizes, [sign * score for score in scores], kind, keys=list(results))
