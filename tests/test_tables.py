@@ -80,6 +80,7 @@ def with_header(header):
         .replace("crf,10", ",10")
         .replace("crf,20", ",20"),
         FRAME.to_string(index=False),
+        pytest.param("# a setting\n" * 150 + CLEAN, id="long preamble"),
         CLEAN.replace("\n", ",\n").replace("accuracy,", "accuracy"),
         with_header("tagger,size,accuracy,note").replace("86.5", "86.5,redo"),
         with_header('tagger,"Training\nsize",accuracy'),
@@ -345,6 +346,20 @@ def test_columns_of_any_pandas_type_can_be_present():
     assert pa.read_curves(FRAME.assign(**odd)).scores.tolist() == pa.read_curves(FRAME).scores.tolist()
 
 
+def test_columns_may_be_numbered():
+    assert_clean(pa.read_curves(FRAME.set_axis([0, 1, 2], axis=1), size=1, score=2, by=0, kind="percent"))
+
+
+def test_a_learner_with_one_score_is_kept():
+    table = pd.DataFrame({"size": [1, 2], "acc_a": [50, 60], "acc_b": [None, 70], "steps": [31, 72]})
+    assert pa.read_curves(table).layout.count.tolist() == [2, 1]
+
+
+def test_two_sizes_beat_the_steps_that_each_run_took():
+    table = pd.DataFrame({"size": [100, 100, 200, 200], "steps": [31, 35, 72, 80], "acc": [50, 52, 60, 62]})
+    assert pa.read_curves(table).scores.tolist() == [[51, 61]]
+
+
 def test_curves_of_one_row_are_not_averaged():
     assert pa.read_curves(FRAME[::3]).scores.tolist() == [[80.5], [82.25]]
 
@@ -390,6 +405,7 @@ def test_options_override_inference(read):
         ('size,acc,note\n1,70,"redo\n2,80,\n3,85,\n', "line 2: a quotation mark is not closed"),
         (CLEAN.replace("crf,5000", '"crf,5000'), "line 5: a quotation mark is not closed"),
         ("size,epoch,acc\n" + "".join(f"{n},{e},50\n" for n in "123" for e in "1234"), "'size' or 'epoch'"),
+        ("size,reward\n1,1.7e308\n1,-1.7e308\n", "too large to average"),
         (b"\x89PNG\0\0\1", "not text"),
     ],
 )

@@ -233,8 +233,11 @@ def tidy(
         new = rising(size)
         at = np.flatnonzero(new)
         repeats = np.diff(at, append=layout.total)
-        mass = np.add.reduceat(given[0], at) if given else repeats
-        base = np.repeat(score[at], repeats)
-        mean = score[at] + np.add.reduceat((score - base) * (given[0] if given else 1), at) / mass
+        with np.errstate(all="ignore"):
+            mass = np.add.reduceat(given[0], at) if given else repeats
+            base = np.repeat(score[at], repeats)
+            mean = score[at] + np.add.reduceat((score - base) * (given[0] if given else 1), at) / mass
+        if not (np.isfinite(mean) & np.isfinite(mass)).all():
+            raise InputError("the scores or weights at a repeated size are too large to average")
         layout, columns = layout.keep(new), [size[at], mean, mass / repeats]
     return layout, columns[0], columns[1], None if weight is None else columns[2]

@@ -41,11 +41,13 @@ def _head(lines: list[str], delimiter: str, size: str | None) -> _Head:
 
 
 def from_text(label: str, text: str, size: str | None) -> Source:
-    lines = [line + "\n" for line in text[: 1 << 21].split("\n", HEAD_ROWS)[:HEAD_ROWS]]
+    start = text[: 1 << 21]
+    count = HEAD_ROWS + min(start.count("\n#"), 10 * HEAD_ROWS)  # a log may begin with all its settings
+    lines = [line + "\n" for line in start.split("\n", count)[:count]]
     delimiters = [mark for mark in ",;\t|" if any(mark in line for line in lines)] or [","]
     head = max((_head(lines, mark, size) for mark in delimiters), key=lambda head: head.merit)
     if not head.merit.is_split and "\t" not in text and re.search(r"\d +[-\d]", "".join(lines)):
-        return from_text(label, re.sub(" +", "\t", re.sub(r"(?m)^[# ]+| +$", "", text)), size)
+        return from_text(label, re.sub(r"(?m)^[#\t]+|\t$", "", re.sub(" +", "\t", text)), size)
     header = column_names(label, head.header or [""])
     body = text[sum(map(len, lines[: head.lines])) :]
     if "#" in body:  # a comment becomes a row of one field
@@ -81,7 +83,7 @@ def _split(body: str, header: list[str], delimiter: str) -> tuple[pa.Table, dict
             pyarrow.csv.ReadOptions(
                 column_names=header,
                 use_threads=threads,
-                block_size=max(1 << 20, min(len(header) << 12, 1 << 26)),
+                block_size=1 << 22 if threads else 1 << 26,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,

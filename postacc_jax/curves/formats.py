@@ -18,7 +18,8 @@ from postacc_jax.files import user_path
 def open_tables(table: Any, size: str | None, encoding: str | None) -> list[Source]:
     """`size` is the name of the size column if the user gave one, which helps to find the header."""
     if isinstance(table, pd.DataFrame):
-        return [from_frame("the table", _with_index(table), lambda row: f"row {table.index[row]}")]
+        with opening("the table"):
+            return [from_frame("the table", _with_index(table), lambda row: f"row {table.index[row]}")]
     if not isinstance(table, str | os.PathLike):
         raise InputError(f"curves are read from a path or a DataFrame, not a {type(table).__name__}")
     path = user_path(table)
@@ -65,7 +66,11 @@ def _from_json(label: str, text: str) -> Source:
         records = json.loads("[" + ",\n".join(filter(str.strip, lines)) + "]" if lines else text)
     except json.JSONDecodeError as error:
         line = numbers[error.lineno - 1] if lines else error.lineno
-        raise InputError(f"{label}, line {line}: not valid JSON: {error.msg.removesuffix(' at')}") from None
+        raise InputError(
+            f"{label}, line {line}: not a list of JSON objects, nor one on each line ({error.msg})"
+        ) from None
+    if not any(records):
+        raise InputError(f"{label} is empty")
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise InputError(
@@ -74,7 +79,7 @@ def _from_json(label: str, text: str) -> Source:
     if any(isinstance(value, dict) for record in records[:100] for value in record.values()):
         records = [_flat(record) for record in records]
     check_cells(label, len(records), len(set().union(*records)), len(text))
-    with opening(Path(label), OverflowError):
+    with opening(label, OverflowError):
         return from_frame(label, pd.DataFrame(records), lambda row: f"record {row + 1}")
 
 

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Float, Int
 
@@ -19,12 +20,18 @@ MAX_NAME = 10_000  # characters
 _DATE = r"^\s*(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d\d?:[\d:.+Z -]+)?\s*$"
 
 
+def _encoded(values: pa.ChunkedArray, rows: Mask) -> pa.DictionaryArray:
+    return (values if rows.all() else values.filter(rows)).dictionary_encode("encode").combine_chunks()
+
+
 def labels(source: Source, name: str, rows: Mask, size: Rows) -> pd.Categorical:
     """A naming column's values at `rows`: numbers if they read back as written, and otherwise text."""
-    values = source.columns[name]
-    encoded = (values if rows.all() else values.filter(rows)).dictionary_encode("encode").combine_chunks()
+    return _labels(source, name, _encoded(source.columns[name], rows), size)
+
+
+def _labels(source: Source, name: str, encoded: pa.DictionaryArray, size: Rows) -> pd.Categorical:
     codes, distinct = encoded.indices.to_numpy(), encoded.dictionary
-    if numbers.is_text(values):
+    if numbers.is_text(distinct):
         if pc.max(pc.utf8_length(distinct)).as_py() > MAX_NAME:
             raise InputError(f"{source.label}: a value of {name!r} is longer than {MAX_NAME:,} characters")
         spaced = pc.replace_substring_regex(distinct, r"[\s\pZ]+", " ")
@@ -36,7 +43,7 @@ def labels(source: Source, name: str, rows: Mask, size: Rows) -> pd.Categorical:
     if blank.any() and _written_once(blank[codes], size):
         codes = codes[np.maximum.accumulate(np.where(blank[codes], 0, np.arange(len(codes))))]
         found = found.where(~blank, found[codes[0]])
-    if numbers.is_text(values):
+    if numbers.is_text(distinct):
         as_numbers = pd.to_numeric(found, errors="coerce")
         found = as_numbers if (as_numbers.astype("str") == found).all() else found
     elif found.hasnans:
@@ -102,21 +109,20 @@ class _Candidates:
         self._scored = slice(None) if scored.all() else scored
         self._repeats = [name for name in free if self._is_repeat(name)]
         self.names = [name for name in free if name not in self._repeats]
-        self.labels = cache(lambda name: labels(source, name, rows, size))
-        self._head = cache(
-            lambda name: source.columns[name].take(np.flatnonzero(rows[:10_000])[:1000]).unique()
-        )
-        self.count = cache(lambda name: len(source.columns[name].filter(rows).unique()))
-        self.is_numeric = cache(lambda name: self._is_flag(name) or numbers.is_numeric(source.columns[name]))
+        # These do not hold `self`, so the table's memory is freed at once.
+        self._encoded = encoded = cache(lambda name: _encoded(source.columns[name], rows))
+        self.labels = cache(lambda name: _labels(source, name, encoded(name), size))
+        self._head = head = cache(lambda name: _encoded(source.columns[name][:1000], rows[:1000]).dictionary)
+        self.is_numeric = cache(lambda name: _is_flag(head(name)) or numbers.is_numeric(source.columns[name]))
+
+    def count(self, name: str) -> int:
+        return len(self._encoded(name).dictionary)
 
     def _is_repeat(self, name: str) -> bool:
         """Folds and seeds are averaged. A `split` into train and test is not."""
         if not names.is_repeat(name) or not names.is_one_of(name, ["split"]):
             return names.is_repeat(name)
         return all(any(map(str.isdigit, str(v))) for v in self._columns[name].unique()[:20].to_pylist() if v)
-
-    def _is_flag(self, name: str) -> bool:
-        return {str(value).strip().lower() for value in self._head(name)[:3].to_pylist()} == {"true", "false"}
 
     def is_measurement(self, name: str) -> bool:
         head = self._head(name)
@@ -155,6 +161,10 @@ class _Candidates:
         sizes, distinct = pd.factorize(self._size, use_na_sentinel=False)
         pairs = np.sort(self._curves([*columns, *self._repeats]).astype(int) * len(distinct) + sizes)
         return int(np.count_nonzero(pairs[1:] == pairs[:-1]))
+
+
+def _is_flag(distinct: pa.Array) -> bool:
+    return {str(value).strip().lower() for value in distinct[:3].to_pylist()} == {"true", "false"}
 
 
 def _check_spelling(source: Source, name: str, values: pd.Categorical, size: Rows, rows: Mask) -> None:

@@ -45,7 +45,7 @@ def _likeliest(source: Source, samples: Samples) -> list[str]:
     tested = set(_tested(owns))
     ranks = {
         own: (
-            own not in several,  # such as the one test score that ends a log
+            names.is_plain(own) and own not in several,  # such as the one test score that ends a log
             own not in tested,
             names.metric(own) == "score",
             not names.is_plain(own),

@@ -63,19 +63,19 @@ def read_sizes(source: Source, candidates: list[str], marks: Marks, scored: Mask
 
 
 def _choose(source: Source, columns: dict[str, Rows]) -> str:
-    """The first that has enough values for a curve. Of epoch and step, the one that tells more scores apart."""
+    """The first that varies. Of epoch and step, the one that tells more scores apart."""
     counts = {name: pd.Series(values).nunique() for name, values in columns.items()}
     counters = [name for name in columns if names.is_one_of(name, names.COUNTERS)]
-    first = next((name for name in columns if counts[name] > 2), max(columns, key=counts.__getitem__))
+    first = next((name for name in columns if counts[name] > 1), next(iter(columns)))
     if first in counters:
         return max(counters, key=counts.__getitem__)
-    for other in columns:  # `size` may be that of a model, with a curve over tokens for each
-        if counts[other] > counts[first]:
-            pairs = len(pd.DataFrame({0: columns[first], 1: columns[other]}).drop_duplicates())
-            if pairs >= 0.9 * counts[first] * counts[other]:
-                raise InputError(
-                    f"{source.label}: the size could be {first!r} or {other!r}; choose with --size"
-                )
+    for other in (name for name in columns if counts[name] > counts[first]):
+        # `size` may be that of a model, with a curve over tokens for each.
+        pairs = len(pd.DataFrame({0: columns[first], 1: columns[other]}).drop_duplicates())
+        if counts[first] == 2 and pairs >= 6:
+            return other
+        if pairs >= 0.9 * counts[first] * counts[other]:
+            raise InputError(f"{source.label}: the size could be {first!r} or {other!r}; choose with --size")
     return first
 
 

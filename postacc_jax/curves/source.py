@@ -56,7 +56,9 @@ def check_cells(label: str, rows: int, columns: int, file_size: int) -> None:
 def from_frame(label: str, frame: pd.DataFrame, row_name: Callable[[int], str]) -> Source:
     def column(values: pd.Series) -> pa.ChunkedArray:
         if values.dtype.kind in "iuf" and not isinstance(values.dtype, pd.SparseDtype):
-            return pa.chunked_array(pa.array(values.astype(float) if values.dtype == np.float16 else values))
+            return pa.chunked_array(
+                pa.array(values.astype(float) if values.dtype in (np.float16, np.longdouble) else values)
+            )
         texts = pa.array(values if values.dtype == "str" else values.astype(object).astype("str"))
         return pa.chunked_array(texts).cast(pa.string()).fill_null("")
 

@@ -43,7 +43,8 @@ def read_curves(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark is . or , and not {decimal!r}")
-    by = None if by is None else [by] if isinstance(by, str) else list(by)
+    size, score, weights = (None if name is None else str(name) for name in (size, score, weights))
+    by = None if by is None else list(map(str, [by] if isinstance(by, str | int) else by))
     options = Options(size, score, by, kind, weights, decimal)
     inputs = (
         source if isinstance(source, list | tuple | Generator | map) else [source]

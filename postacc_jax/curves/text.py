@@ -14,7 +14,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 @contextmanager
-def opening(path: Path, *failures: type[Exception]) -> Iterator[None]:
+def opening(path: Path | str, *failures: type[Exception]) -> Iterator[None]:
     """Turns the failure of a library that reads `path` into a message."""
     try:
         yield
