@@ -68,10 +68,9 @@ def measure(runs: int, shape: str, folder: Path) -> None:
         "--out",
         page,
     ]
-    if not Path(cache).exists():
-        report("first report, which compiles", f"{process(*command, cache=cache)[0]:.1f} s")
-    seconds, memory = process(*command, "--force", cache=cache)
+    seconds, memory = process(*command, cache=cache)
     work = f"{count:,} curves x {runs // count:,} settings"
+    work += ", compiling" if runs == 100 else ""
     report(work, f"build {seconds:.1f} s, {memory:.1f} GB of memory, file {page.stat().st_size / 1e6:.1f} MB")
     report("", browse(page))
 
@@ -82,6 +81,7 @@ if __name__ == "__main__":
     parser.add_argument("--shape", nargs="+", choices=["curves", "settings"], default=["settings", "curves"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
+        measure(100, "curves", Path(temporary))  # fills the compilation cache
         for runs in arguments.runs:
             for shape in arguments.shape:
                 measure(runs, shape, Path(temporary))

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--within",
         metavar="COLUMN",
-        help="compare curves that agree in it, or none (default: the sweep's, or corpus or dataset)",
+        help="compare curves that agree in it, or none (default: the sweep's, or corpus, dataset, task or benchmark)",
     )
     add("--coverage", type=number, default=0.9, metavar="SHARE", help="of the intervals (default: 0.9)")
     add("--patterns", type=names, default=[], metavar="MODULE:NAME,..", help="your own, to draw their trends")

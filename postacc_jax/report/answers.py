@@ -47,7 +47,7 @@ def _cautions(found: Findings) -> list[str]:
             notes.append(f"Left out: {counted(count, 'curve')} with {NO_FORECAST[status]}.")
     if far := (np.isfinite(result.value) & (result.at > _TESTED * found.last_size)).sum():
         notes.append(
-            f"For {counted(far, 'curve')} this size is over {_TESTED} times the last one measured, which is "
+            f"For {counted(far, 'curve')} the comparison is at over {_TESTED} times the last size, which is "
             "further than the intervals were tested."
         )
     return notes
@@ -93,7 +93,7 @@ def _many_contests(found: Findings, within: str) -> Answer:
     names, clear = [_name(found, i, within) for i in leaders], result.probability[leaders] >= CLEAR
     (name, wins), *others = Counter(names).most_common(2)
     sure = sum(is_clear for leader, is_clear in zip(names, clear, strict=True) if leader == name)
-    how = "each time clearly" if sure == wins else f"clearly in {sure:,}" if sure else "but never clearly"
+    how = "each time clearly" if sure == wins > 1 else f"clearly in {sure:,}" if sure else "but never clearly"
     headline = f"{name} is ahead in {wins:,} of {counted(len(leaders), 'comparison')}, {how}."
     if 2 * wins <= len(leaders):
         headline = f"No overall winner. {headline} {others[0][0]} is ahead in {others[0][1]:,}."
@@ -154,10 +154,10 @@ def where_to_stop(found: Findings, runs: Runs) -> Answer:
         )
     first = f", the first of {len(every):,} settings" if len(every) > 1 else ""
     notes = [f"This is under {describe(runs.settings())}{first}."]
-    notes += [
-        f"No stop on {counted(times, 'curve')}: {REASONS[reason]}."
-        for reason, times in Counter(status[~stopped]).most_common()
-    ]
+    reasons = Counter(status[~stopped]).most_common()
+    notes += [f"No stop on {counted(times, 'curve')}: {REASONS[reason]}." for reason, times in reasons[:3]]
+    if others := sum(times for _, times in reasons[3:]):
+        notes.append(f"For {others:,} more, the table gives other reasons.")
     if stopped.any():
         notes.append("At a stop, the CLevel, the estimate has settled. More data may still help.")
     if "mape" in main and main["mape"].notna().any():

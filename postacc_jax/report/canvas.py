@@ -130,6 +130,7 @@ def logarithmic(scale: Axis, sizes: bool = True) -> None:
 
     scale.set_major_formatter(major)
     scale.set_minor_formatter(minor)
+    scale.set_tick_params(which="minor", pad=5)  # in line with the labels of the longer major ticks
 
 
 def size_axis(ax: Axes) -> None:
@@ -183,7 +184,7 @@ def finish(ax: Axes, *title: str, **legend: Any) -> Axes:
     """Adds the title, a line for each part that is not empty, and the legend."""
     texts = [ax.set_title(literal("\n".join(filter(None, title))), fontsize="medium", wrap=False)]
     if ax.get_legend_handles_labels()[0]:
-        options = {"loc": "best", "fontsize": "small", "framealpha": 0.85, "edgecolor": "none"} | legend
+        options = {"loc": "best", "fontsize": "small", "labelspacing": 0.3, "edgecolor": "none"} | legend
         texts += ax.legend(**options).get_texts()
     letter([*texts, ax.xaxis.label, ax.yaxis.label])
     ax.grid(True, color="0.5", alpha=0.18, linewidth=0.6)

@@ -49,7 +49,7 @@ def _within(store: Store, wanted: str | None) -> str | None:
     """Curves of different corpora are kept apart even if that leaves each alone."""
     columns = store.curves.keys.names
     if wanted is None:
-        usual = (names.match(name, columns) for name in SAME_DATA)
+        usual = (names.match(name, columns) for name in (*SAME_DATA, "task", "benchmark"))
         return store.settings.get("within") or next(filter(None, usual), None)
     if (column := names.match(wanted, columns)) is None and wanted != "none":
         raise InputError(f"cannot compare within {wanted!r}: the curves are named by {', '.join(columns)}")

@@ -45,7 +45,8 @@ def _band(
 
 def _outlook(ax: Axes, one: Curves, to: float, coverage: float, name: str | None = None) -> Any:
     """A curve and its forecast. The legend gets the `name`, or without one explains the parts."""
-    color = canvas.observations(ax, one.size, one.score, "observed" if name is None else name).get_color()
+    style: dict[str, Any] = {"label": "observed"} if name is None else {"label": name, "linestyle": "-"}
+    color = canvas.observations(ax, one.size, one.score, **style).get_color()
     return _band(ax, one, to, coverage, color, name is None)
 
 

@@ -27,7 +27,7 @@ const STYLES = {
   amount: format({ maximumSignificantDigits: 4, maximumFractionDigits: 0, roundingPriority: "morePrecision" }),
   fixed: format({ minimumFractionDigits: 2, maximumFractionDigits: 2 }),
   digits: (v) => v.toPrecision(4),
-  tick: (v) => (Math.abs(v) < 1e-4 && v ? v.toExponential(0) : compact(v).replace("K", "k")),
+  tick: (v) => (v && (Math.abs(v) < 1e-4 || Math.abs(v) >= 1e15) ? Number(v.toPrecision(3)).toExponential() : compact(v).replace("K", "k")),
 };
 const compact = format({ notation: "compact", maximumSignificantDigits: 6 });
 const value = (column, row) => column.data[row % column.data.length];
@@ -52,7 +52,7 @@ function byLevel(column, test) {
 
 function parse(term) {
   const [, name, sign, operand] = term.match(/^(.+?)\s*([<>]=?|=)\s*(.+)$/) ?? [];
-  const column = view.columns.findLast((c) => c.name.toLowerCase() === name);
+  const column = view.columns.find((c) => c.name.toLowerCase() === name);
   if (column) {
     const limit = number(operand), holds = (v) => RELATIONS[sign](v, limit);
     if (!column.levels) return (row) => holds(value(column, row));

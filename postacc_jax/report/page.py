@@ -31,6 +31,7 @@ def _contents(store: Store, at: float | None, within: str | None, coverage: floa
         )
     found, runs = find(store, at, within, coverage), read_runs(store)
     run_columns, cut = tables.run_columns(runs)
+    curve_columns = tables.curve_columns(found)
     varying = {column["name"] for column in run_columns}
     return {
         "name": printable(store.path.name),
@@ -46,9 +47,9 @@ def _contents(store: Store, at: float | None, within: str | None, coverage: floa
         "score": SCORES[store.kind],
         "gallery": gallery(found, runs),
         "data": {
-            "names": tables.name_columns(found),
+            "names": tables.name_columns(found, run_columns + curve_columns),
             "runs": run_columns,
-            "curves": tables.curve_columns(found),
+            "curves": curve_columns,
             "reasons": REASONS,
             "sketches": sketches(found, runs),
         },
@@ -73,7 +74,7 @@ def write_report(
         at: the size at which curves are compared. By default the sweep's largest `at` if that is beyond the
             group's observations, and otherwise 4 times its largest size.
         within: compare curves that agree in this column, or all with "none". By default the sweep's column,
-            or corpus or dataset.
+            or corpus, dataset, task or benchmark.
         patterns: your own families, so that their trends can be drawn.
         force: replace `out`.
         log: gets the answers, and a line for whatever the page leaves out.

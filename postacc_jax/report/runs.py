@@ -38,12 +38,12 @@ class Runs:
         return {name: first[name] for name in names if name in first and not pd.isna(first[name])}
 
     def traces(self, curve: int) -> Traces | None:
-        """One curve's trace under the main settings. It is fitted again if the store kept only runs."""
+        """One curve's trace under the main settings. It is fitted again if the store does not have it."""
         settings = self.settings(FIT)
         pattern = self.patterns.get(settings.pop("pattern"))
         if pattern is None:
             return None
-        if self.store.patterns:
+        if pattern.name in self.store.patterns:
             return self.store.traces(pattern.name, **dict.fromkeys(FIT[1:]) | {"loss": "squared"} | settings)[
                 curve
             ]
@@ -89,7 +89,7 @@ def read_runs(store: Store) -> Runs:
             notes.append("The store holds no runs, so its traces are stopped at the default limit.")
         else:
             table, code = _default_runs(fit_traces(store.curves)), PATTERNS
-            notes.append("The store holds no runs, so these are fitted and stopped with the defaults.")
+            notes.append("The store holds no runs, so its curves are fitted and stopped with the defaults.")
         total = count * len(fits)
     if len(table) < total:
         notes.append(

@@ -62,7 +62,7 @@ def sketches(found: Findings, runs: Runs) -> dict[str, Any]:
     # A long curve keeps its first observation in each stretch of log size, and its last.
     start, last = frames[0], np.log10(pick(curves.size, layout.last))
     ahead = np.log10(curves.size) - layout.spread(start)
-    cell = (ahead * layout.spread((most - 1) / (last - start))).astype(np.float32) // 1
+    cell = (ahead * layout.spread((most - 1) / (last - start))) // 1
     kept = (cell != np.roll(cell, 1)) | layout.spread(layout.count <= most)
     kept[layout.last[layout.count > 0]] = True
     drawn = layout.keep(kept)

@@ -61,9 +61,11 @@ def _numbers(columns: dict[str, Any], kind: str) -> list[Column]:
     ]
 
 
-def name_columns(found: Findings) -> list[Column]:
-    keys = found.curves.keys
-    return [_text(name, keys.get_level_values(i)) for i, name in enumerate(keys.names)]
+def name_columns(found: Findings, others: list[Column]) -> list[Column]:
+    """A name that clashes with another column's gets `curve_`, as in the summary."""
+    keys, taken = found.curves.keys, {column["name"]: np.empty(0) for column in others}
+    names = found.curves.key_frame(taken, slice(0)).columns[: keys.nlevels]
+    return [_text(name, keys.get_level_values(i)) for i, name in enumerate(names)]
 
 
 def run_columns(runs: Runs) -> tuple[list[Column], list[str]]:

@@ -83,7 +83,7 @@ def plot_trend(
 
     Args:
         threshold, min_gain: the limit, as in `Traces.stop`.
-        level: draw this level's trend instead.
+        level: draw this level's trend instead, and the CLevel only if a limit is given.
         to: the size that the trend is drawn to, if beyond the last.
     """
     one, title = _one(traces, curve)
@@ -102,8 +102,10 @@ def plot_trend(
         label += f", asymptote {score(limit, curves.kind)}" if np.isfinite(limit) else ""
         ax.add_artist(Line2D(grid, trend, color=color, linewidth=1.6, label=label, zorder=4))
         _include(ax, curves, grid[-1], trend[-1], 1)
-    _mark_stop(ax, stop)
     canvas.score_axes(ax, curves)
+    if level is not None and threshold is None and min_gain is None:
+        return canvas.finish(ax, title)
+    _mark_stop(ax, stop)
     return canvas.finish(ax, title, _verdict(stop))
 
 

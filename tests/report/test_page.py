@@ -1,5 +1,7 @@
 """The report as a file. test_browser.py has what needs its script."""
 
+import base64
+import json
 import re
 import subprocess
 import sys
@@ -20,7 +22,7 @@ def law(top, drop=300.0):
     return top - drop / np.sqrt(SIZES)
 
 
-def keyed(rows, names=("corpus", "model")):
+def keyed(rows, names):
     return pd.MultiIndex.from_tuples(rows, names=names)
 
 
@@ -82,7 +84,10 @@ def test_the_winner_is_the_forecast_one_and_not_the_last_best(report):
     assert curves.scores[0, -1] > curves.scores[1, -1]
     text = report(curves, at=1e5).text
     assert re.search(r"Who wins\? (No clear winner at size 100,000: )?hungry", text)
-    assert "For 2 curves this size is over 16 times" in text and "as if they were tested on the same" in text
+    assert (
+        "For 2 curves the comparison is at over 16 times" in text
+        and "as if they were tested on the same" in text
+    )
     text = report(None, at=1000).text
     assert "simple leads at size 1,000" in text and "hungry is forecast to pass simple near" in text
 
@@ -93,17 +98,19 @@ def test_twins_have_no_clear_winner(report):
 
 
 def test_the_lowest_error_wins_within_each_group(report):
-    keys = keyed([("x", "a"), ("x", "b"), ("y", "a"), ("y", "b"), ("z", "a")], ["task", "model"])
+    keys = keyed([("x", "a"), ("x", "b"), ("y", "a"), ("y", "b"), ("z", "a")], ["genre", "model"])
     curves = pa.Curves(SIZES, [1 - law(top) / 100 for top in (90, 95, 80, 70, 99)], "error", keys=keys)
-    found = report(curves, sweep={"within": "task"})
+    found = report(curves, sweep={"within": "genre"})
     assert [row[:4] for row in found.rows[1:3]] == [["x", "b", "clear", "a"], ["y", "a", "clear", "b"]]
     assert "No overall winner" in found.text and "for want of a rival: 1 curve" in found.text
     assert "z / a leads at size 400,000" in report(None, within="none").text
 
 
-def test_curves_of_different_corpora_are_not_comparable(report):
-    text = report(pa.Curves(SIZES, [law(90), law(95)], keys=keyed([("x", "a"), ("y", "a")]))).text
-    assert "not comparable: no two with a forecast share their corpus" in text and " leads " not in text
+@pytest.mark.parametrize("column", ["corpus", "Task"])
+def test_curves_on_different_data_are_not_comparable(report, column):
+    keys = keyed([("x", "a"), ("y", "a")], [column, "model"])
+    text = report(pa.Curves(SIZES, [law(90), law(95)], keys=keys)).text
+    assert f"not comparable: no two with a forecast share their {column}" in text and " leads " not in text
 
 
 def test_one_unnamed_curve_without_traces(report):
@@ -132,12 +139,25 @@ def test_saved_stores(what, report, tmp_path):
     assert ("No winner can be named" if what == "short" else "curve 1 leads") in text
 
 
-def test_a_users_pattern_is_drawn_only_with_its_code(report):
+def test_a_users_pattern_is_drawn_only_with_its_code(report, tmp_path):
     ranges = {"c": (-1e3, 1e3), "a": (0, 1e9)}
     mine = pa.Pattern("mine", lambda x, c, a: c - a / x**0.5, ranges, linear=("c", "a"), asymptote="c")
     found = report(pa.Curves(SIZES, law(95)), plots=True, sweep={"patterns": mine})
     assert "The trends of mine are not drawn" in found.text and "mine trace" not in found.images
     assert "mine trace" in report(None, plots=True, patterns=[mine]).images
+    pa.save(tmp_path / "s.h5", pa.fit_traces(pa.Curves(SIZES, law(95)), mine), force=True)
+    assert "pow3 trace" in report(None, plots=True).images
+
+
+def test_a_long_curve_is_thinned_to_its_ends_and_clashing_names_are_prefixed(report, tmp_path):
+    x = np.arange(1.0, 5001)
+    report(pa.Curves(x, 95 - 30 / np.sqrt(x), keys=pd.Index(["a"], name="status")))
+    data = json.loads(
+        re.search('application/json">(.*?)</script>', (tmp_path / "r.html").read_text("utf-8"))[1]
+    )
+    places = np.frombuffer(base64.b64decode(data["sketches"]["x"]), "<i2") / data["sketches"]["unit"]
+    assert 100 < len(places) <= 301 and data["names"][0]["name"] == "curve_status"
+    assert places[[0, 1, -1]] == pytest.approx(np.log([1, 2, 5000]) / np.log(50_000), abs=1e-4)
 
 
 def test_limits(report, monkeypatch):
