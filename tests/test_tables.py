@@ -315,6 +315,14 @@ def test_a_learner_may_have_any_name(name):
     assert set(pa.read_curves(table, kind="percent").keys) == {"añejo", name}
 
 
+def test_a_learner_named_after_its_loss_does_not_set_the_kind(read):
+    table = WIDE.set_axis(["focal loss", "baseline"], axis=1).to_csv()
+    assert read("Accuracy\n" + table).kind == "percent"
+    for text in (table, "Accuracy\n" + table.replace("baseline", "hinge loss")):
+        with pytest.raises(pa.InputError, match="give --kind"):
+            read(text)
+
+
 @pytest.mark.parametrize("names", [("train", "test"), ("train_scores_mean", "test_scores_mean")])
 def test_training_scores_are_left_out(names):
     table = WIDE.set_axis(names, axis=1)

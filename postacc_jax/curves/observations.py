@@ -11,6 +11,7 @@ from postacc_jax.curves.batch import check
 from postacc_jax.curves.keys import labels, naming_columns
 from postacc_jax.curves.kinds import find_kind
 from postacc_jax.curves.marks import Marks
+from postacc_jax.curves.metric import find_metric, infer_kind
 from postacc_jax.curves.numbers import Reading
 from postacc_jax.curves.sizes import Sizes, read_sizes, size_columns
 from postacc_jax.curves.source import Source
@@ -58,7 +59,7 @@ def observe(source: Source, options: Options) -> Observations:
     roles = _roles(source, options)
     sizes, score, weight, rows = _numbers(source, roles, options)
     size, values, percent = sizes.values[rows], score.values[:, rows], score.percent[:, rows]
-    kind = find_kind(options.kind or scores.infer_kind(source, roles.scores, values.ravel(), percent.ravel()))
+    kind = find_kind(options.kind or infer_kind(source, roles.scores, values.ravel(), percent.ravel()))
     if kind.top == 1:
         values = np.where(percent, values / 100, values)
     used = {sizes.name, *roles.scores, *roles.weights}
@@ -106,7 +107,7 @@ def _numbers(source: Source, roles: _Roles, options: Options) -> tuple[Sizes, Re
     if options.kind:
         bounded = find_kind(options.kind).top is not None
     else:
-        bounded = scores.find_metric(source, roles.scores) not in ("reward", "loss")
+        bounded = find_metric(source, roles.scores) not in ("reward", "loss")
     marks = Marks(source, options.decimal)
     score = marks.read(roles.scores, "small" if bounded else "any")
     scored = np.isfinite(score.values).any(axis=0)
