@@ -12,7 +12,7 @@ from postacc_jax.errors import InputError
 from postacc_jax.files import alone, beside, check_output, inert, user_path, whole_text
 from postacc_jax.measure.journal import Journal
 from postacc_jax.measure.learners import describe, find_tagger
-from postacc_jax.measure.levels import measure_levels
+from postacc_jax.measure.levels import Plan, measure_levels
 from postacc_jax.measure.result import Measurement
 from postacc_jax.measure.splits import make_folds, plan_levels
 from postacc_jax.taggers import Corpus, read_corpus, read_tag_map
@@ -35,6 +35,23 @@ def _load(corpus: Any) -> Corpus:
 def _write(table: pd.DataFrame, path: Path) -> None:
     with whole_text(path) as file:
         table.assign(corpus=inert(table["corpus"]), tagger=inert(table["tagger"])).to_csv(file, index=False)
+
+
+def _measure(plan: Plan, journal: Journal, limit: Limit, early: bool, progress: bool) -> Measurement:
+    """Level by level, to the end or, if `early`, until every curve has reached its CLevel."""
+    rows: list[dict[str, Any]] = []
+
+    def so_far() -> Measurement:
+        words, folds = len(plan.corpora[0].words), len(plan.folds)
+        return Measurement(pd.DataFrame(rows), limit, words, plan.sizes, plan.split, folds, journal.resumed)
+
+    with tqdm(total=plan.sentences.size, unit="run", leave=False, disable=None if progress else True) as bar:
+        for level in measure_levels(plan, journal, bar.update):
+            rows += level
+            bar.set_description(f"{level[0]['accuracy']:.2f}% at {level[0]['size']:,} words", refresh=False)
+            if early and (result := so_far()).stopped:
+                return result
+    return so_far()
 
 
 def measure_curve(
@@ -80,27 +97,10 @@ def measure_curve(
     if first_folds is not None and not 1 <= first_folds <= folds:
         raise InputError(f"can measure 1 to {folds} of the {folds} folds, not {first_folds}")
     chosen = chosen[:first_folds]
-    sizes, sentences = plan_levels(chosen, kernel, step, max_size)
-
-    def measure(journal: Journal) -> Measurement:
-        rows: list[dict[str, Any]] = []
-
-        def so_far() -> Measurement:
-            table = pd.DataFrame(rows)
-            return Measurement(table, limit, len(corpus.words), sizes, split, len(chosen), journal.resumed)
-
-        with tqdm(total=sentences.size, unit="run", leave=False, disable=None if progress else True) as bar:
-            for level in measure_levels(corpora, tagger, chosen, sizes, sentences, journal, bar.update):
-                rows += level
-                bar.set_description(
-                    f"{level[0]['accuracy']:.2f}% at {level[0]['size']:,} words", refresh=False
-                )
-                if (threshold is not None or min_gain is not None) and so_far().stopped:
-                    break
-        return so_far()
-
+    plan = Plan(corpora, tagger, chosen, split, *plan_levels(chosen, kernel, step, max_size))
+    early = threshold is not None or min_gain is not None
     if out is None:
-        return measure(Journal(None, [], force))
+        return _measure(plan, Journal(None, [], force), limit, early, progress)
     path = user_path(out)
     if path.resolve() in [each.resolve() for each in inputs]:
         raise InputError(f"{path} is an input, and cannot be the output too")
@@ -108,7 +108,7 @@ def measure_curve(
     with alone(path):
         settings = [describe(tagger), int(folds), split, int(seed), *(each.digest() for each in corpora)]
         journal = Journal(beside(path, ".partial"), settings, force)
-        result = measure(journal)
+        result = _measure(plan, journal, limit, early, progress)
         _write(result.to_frame(), path)
         journal.discard()
     return result

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -16,19 +16,24 @@ from postacc_jax.taggers import Corpus
 TAGSETS = ("fine", "fine_as_coarse", "coarse")
 
 
-def measure_levels(
-    corpora: list[Corpus],
-    tagger: Any,
-    folds: list[Fold],
-    sizes: Int[np.ndarray, " level"],
-    sentences: Int[np.ndarray, "level fold"],
-    journal: Journal,
-    tick: Callable[[], object],
-) -> Iterator[list[dict[str, Any]]]:
-    """For each level, a row for each curve. `tick` is called after each fold.
+class Plan(NamedTuple):
+    """All that a measurement will train and test."""
 
-    `corpora` is one corpus, or a fine and a coarse tagging of one text, which give the curves of `TAGSETS`.
-    """
+    corpora: list[
+        Corpus
+    ]  # one, or a fine and a coarse tagging of one text, which give the curves of `TAGSETS`
+    tagger: Any
+    folds: list[Fold]
+    split: str
+    sizes: Int[np.ndarray, " level"]
+    sentences: Int[np.ndarray, "level fold"]
+
+
+def measure_levels(
+    plan: Plan, journal: Journal, tick: Callable[[], object]
+) -> Iterator[list[dict[str, Any]]]:
+    """For each level, a row for each curve. `tick` is called after each fold."""
+    corpora, tagger, folds, _, sizes, sentences = plan
     coarse = corpora[1] if len(corpora) > 1 else None
     makers = [learners(tagger, each) for each in corpora]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from postacc_jax.errors import InputError
 from postacc_jax.taggers.corpus import Text, offsets_of, spans
@@ -135,11 +135,22 @@ def _lay_out(
     with np.errstate(divide="ignore"):
         log_weight = np.log(model.transitions.table.ravel()[cell] * emission[target])
 
-    bucket_edges = np.bincount(depth, nodes * fan).astype(np.int64)
+    trellis = _packed(source, target, log_weight, gate, np.bincount(depth, nodes * fan).astype(np.int64))
+    return Batch(trellis, position + origin, entry, cell)
+
+
+def _packed(
+    source: Indices,
+    target: Indices,
+    log_weight: Values,
+    gate: Bool[np.ndarray, " node"],
+    bucket_edges: Indices,
+) -> hmm.Trellis:
+    """Cuts each bucket's edges into rows, and pads the arrays to one of a few sizes, so that few are compiled."""
     rows = -(-bucket_edges // hmm.ROW)
     bounds = np.repeat(offsets_of(bucket_edges)[:-1], rows) + hmm.ROW * spans(np.zeros_like(rows), rows)
     size = BATCH_EDGES
-    while size < max(len(source), len(position)) + hmm.ROW:
+    while size < max(len(source), len(gate)) + hmm.ROW:
         size *= 2
 
     def padded(values: np.ndarray, dtype: type) -> np.ndarray:
@@ -155,7 +166,7 @@ def _lay_out(
         padded(np.append(bounds, len(source)), np.int32),
         np.int32(len(bounds)),
     )
-    return Batch(hmm.Trellis._make(arrays), position + origin, entry, cell)
+    return hmm.Trellis._make(arrays)
 
 
 def _run(decoder: str, batch: Batch) -> tuple[Values, Values, float]:

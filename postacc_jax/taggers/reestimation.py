@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from postacc_jax.errors import InputError
 from postacc_jax.taggers.corpus import Corpus, Sentence, Strings, Text, as_corpus, spans
@@ -137,6 +137,17 @@ def hold_tag_shares(cells: Table, shares: Values) -> Table:
     return held
 
 
+def _word_constraint(
+    first: Model, text: Text, tag_counts: Values
+) -> tuple[Bool[np.ndarray, " entry"], Values]:
+    """The lexicon's entries of the commonest words, and every entry's count as the first model divides it."""
+    forms = first.lexicon.forms
+    frequency = np.bincount(text.words, minlength=len(text.forms))
+    frequent = np.isin(forms, np.argsort(-frequency, kind="stable")[:FREQUENT])
+    joint = first.lexicon.emission * (tag_counts + 1)[first.lexicon.tags]
+    return frequent, frequency[forms] * joint / np.bincount(forms, joint)[forms]
+
+
 def _maximise(model: Model, cells: Table, entries: Values) -> Model:
     """Relative frequencies of the expected counts. A context or tag that was never used stays as it is."""
     (context, table), lexicon, _ = model
@@ -184,12 +195,7 @@ def baum_welch(
     text = best.encode(untagged)
     model = first = _with_own_rows(best.model, text)
 
-    forms = first.lexicon.forms
-    frequency = np.bincount(text.words, minlength=len(text.forms))
-    frequent = np.isin(forms, np.argsort(-frequency, kind="stable")[:FREQUENT])
-    joint = first.lexicon.emission * (tag_counts + 1)[first.lexicon.tags]
-    held_entries = frequency[forms] * joint / np.bincount(forms, joint)[forms]
-
+    frequent, held_entries = _word_constraint(first, text, tag_counts)
     accuracy: list[float] = []
     log_likelihood = []
     for _ in range(iterations + 1):
