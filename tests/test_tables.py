@@ -309,10 +309,42 @@ def test_a_wide_table_keeps_every_learner():
     ]
 
 
-@pytest.mark.parametrize("name", ["Max Entropy", "SD-net", "Index tagger", "Model S", "self-training"])
+@pytest.mark.parametrize(
+    "name", ["Max Entropy", "SD-net", "Index tagger", "Model S", "self-training", "Memory based", "words"]
+)
 def test_a_learner_may_have_any_name(name):
     table = WIDE.rename(columns={"crf": name})
     assert set(pa.read_curves(table, kind="percent").keys) == {"añejo", name}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "svm\nsize,acc\n1,50\n3,60\nnb\nsize,acc\n2,70\n4,80\n",
+        "gpu,size,acc\nsvm,1,50\nsvm,3,60\nnb,2,70\nnb,4,80\n",
+        "svm\nsize,acc\n1,49\n1,51\n3,60\nnb\n2,70\n4,79\n4,81\n",
+    ],
+)
+def test_blocks_whose_sizes_start_again_stay_apart(read, text):
+    curves = read(text)
+    assert (list(curves.keys), curves.scores.tolist()) == (["nb", "svm"], [[70, 80], [50, 60]])
+
+
+def test_a_remark_between_folds_names_no_curve(read):
+    text = "fold,size,acc\n1,1,50\n1,2,60\n# resumed\n2,1,52\n2,2,62\n"
+    assert read(text).scores.tolist() == [[51, 61]]
+
+
+def test_sizes_in_a_row(read):
+    curves = read("words,100,200,400\naccuracy,70.5,80,85\n")
+    assert (curves.kind, curves.size.tolist(), curves.score.tolist()) == (
+        "percent",
+        [100, 200, 400],
+        [70.5, 80, 85],
+    )
+    for text in ("Menge,1,2,4\n100,70,60,50\n200,80,70,60\n", "svm,1,100,180\nsvm,1,200,85\n"):
+        with pytest.raises(pa.InputError, match="no size column"):
+            read(text, kind="reward")
 
 
 def test_a_learner_named_after_its_loss_does_not_set_the_kind(read):

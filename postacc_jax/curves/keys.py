@@ -86,9 +86,11 @@ def naming_columns(
     likely = [name for name in table.names if table.plausible(name, is_log)]
     text = [name for name in likely if not table.is_numeric(name)]
     chosen = [n for n in likely if n in text or names.is_model_size(n) or table.overlap(n, text)]
-    # A column such as `epochs` is a setting after all if it tells repeated sizes apart. A time or a score
-    # does that by chance, so it counts only if it tells them all apart.
+    # A column such as `epochs` is a setting after all if it marks blocks or tells repeated sizes apart.
+    # A time or a score does the latter by chance, so it counts only if it tells them all apart.
     doubtful = [name for name in table.names if name not in likely]
+    for name in doubtful:
+        chosen += [name] if table.marks_blocks(name, chosen) else []
     left = table.repeated(chosen) if doubtful else 0
     for name in sorted(doubtful, key=table.count) if left else ():
         own_name = not table.is_numeric(name) and not table.is_measurement(name)
@@ -155,6 +157,19 @@ class _Candidates:
         before = spans.groupby(level=0)["max"].shift()
         overlaps = (spans["min"] <= before)[before.notna()]
         return bool(spans["size"].median() >= 2 and overlaps.sum() >= len(overlaps) / 2)
+
+    def marks_blocks(self, name: str, chosen: list[str]) -> bool:
+        """Whether a column changes only where the sizes start again, and somewhere that no other one does."""
+        if len(self._head(name)) > min(self._rows, 1000) / 2 or names.metric(name):
+            return False
+        size, at = self._size, np.flatnonzero(np.diff(self._curves([name]))) + 1
+        if not len(at) or not (size[at] < size[at - 1]).all():
+            return False
+        starts, known = np.append(0, at), self._curves([*chosen, *self._repeats])
+        from_least = (size[starts] == np.minimum.reduceat(size, starts)) & (
+            np.diff(starts, append=len(size)) > 1
+        )
+        return bool(from_least.all() and (known[at] == known[at - 1]).any())
 
     def repeated(self, columns: list[str]) -> int:
         """How many observations share their size with an earlier one of their curve and fold."""

@@ -37,15 +37,22 @@ def _gather_sizes(source: Source) -> Source:
     if not any(all(a < b for a, b in pairwise(sizes.values[0])) for sizes in found.values()):
         return source
     corner, count = next(iter(down)), len(next(iter(down.values())))
-    if corner in ("size", "score") or (corner == "Unnamed: 0" and not numbers.is_numeric(down[corner])):
-        down["learner"] = down.pop(corner)
+    learners = down[corner].unique()[:_MOST_TAGS].to_pylist()
+    if (
+        numbers.is_numeric(down[corner]) or corner in learners
+    ):  # sizes under another name, or no header at all
+        return source
+    if corner == "Unnamed: 0" or names.size_rank(corner) is not None:
+        down["metric" if all(names.is_plain(str(name)) for name in learners) else "learner"] = down.pop(
+            corner
+        )
     kind = pa.string() if any(map(numbers.is_text, across.values())) else pa.float64()
     chunks = [chunk for column in across.values() for chunk in column.cast(kind, safe=False).chunks]
     scores = pa.chunked_array(chunks, kind)
     rows = np.tile(np.arange(count), len(across))
     columns = {name: column.take(rows) for name, column in down.items()}
     columns["size"] = pa.chunked_array([pa.array(list(across)).take(np.arange(len(rows)) // max(count, 1))])
-    columns["score"] = scores.fill_null("") if numbers.is_text(scores) else scores
+    columns["value"] = scores.fill_null("") if numbers.is_text(scores) else scores
     return source._replace(
         columns=columns, row_name=lambda row: source.row_name(row % count), titles=(*source.titles, corner)
     )

@@ -15,9 +15,10 @@ SIZES = _words(
 COUNTERS = _words("epoch epochs step steps iteration iterations iter episode episodes timesteps updates")
 _REPEATS = _words("fold folds seed seeds repeat repetition rep replicate trial split")
 _EXTRAS = _words(
-    "time seconds secs sec s ms minutes hours duration elapsed runtime traintime timestamp date cost price "
-    "memory gpu host hostname status note notes comment comments remark remarks heading index unnamed"
+    "time seconds secs sec s ms minutes hours duration elapsed runtime traintime timestamp date "
+    "note notes comment comments remark remarks heading index unnamed"
 )
+_CIRCUMSTANCES = _words("cost price usd memory mb gb gpu host hostname status")  # or settings, or learners
 METRICS = {
     "accuracy": _words(
         "accuracy acc f1 fscore fmeasure auc auroc precision recall bleu rouge iou miou dice uas las"
@@ -102,14 +103,15 @@ def is_repeat(name: str) -> bool:
 
 
 def is_extra(name: str) -> bool:
-    """A time, a cost, a note or a row number."""
+    """A time, a note or a row number."""
     parts = words(name)
     return any(word in _EXTRAS for word in (parts if len(parts) < 3 else parts[-1:]))
 
 
 def is_measurement(name: str) -> bool:
     """A column that usually changes along a curve without being its score."""
-    return is_extra(name) or size_rank(without_run(name)) is not None
+    circumstance = bool(words(name)) and set(words(name)) <= {*_CIRCUMSTANCES}
+    return circumstance or is_extra(name) or size_rank(without_run(name)) is not None
 
 
 def is_model_size(name: str) -> bool:

@@ -93,7 +93,7 @@ def _roles(source: Source, options: Options) -> _Roles:
     weight = source.find(options.weights) if options.weights else names.match("weight", source.columns)
     weights = [weight] if weight and weight not in by else []
     sizes = size_columns(source, options.size, by)
-    found = scores.score_columns(source, options.score, [*by, *sizes, *weights])
+    found = scores.score_columns(source, options.score, [*by, sizes[0], *weights])
     sizes = [name for name in sizes if name not in found]
     if not sizes or found[0] in by:
         raise InputError(

@@ -90,15 +90,17 @@ def _learners(found: Samples, others: Samples) -> list[str]:
         for name, values in others.items()
         if name not in found
         and name not in averages
-        and (name not in unlikely or _could_be_a_learner(name))
+        and (name not in unlikely or _could_be_a_learner(name, values))
         and low <= values.min() < values.max() <= high
         and _in_step(values, first)
     ]
     return [*found, *alike]
 
 
-def _could_be_a_learner(name: str) -> bool:
+def _could_be_a_learner(name: str, values: Values) -> bool:
     """Such as `SD-net`, `Index tagger` and `Model S`, unlike `fit time`, `svm sd` and `Unnamed: 0`."""
+    if names.size_rank(name) is not None:  # `words` may be a set of features
+        return bool((values % 1).any()) and not names.is_one_of(name, names.COUNTERS)
     last = names.words(name)[-1]
     telling = names.is_measurement(last) or names.is_spread(last) or names.is_repeat(name)
     return last != name.lower() and last.isalpha() and (name.endswith(" S") or not telling)
