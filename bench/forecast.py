@@ -4,7 +4,6 @@ FOLDER holds lcdb10.csv.gz, lcdb11.csv.gz and scaling_sample.csv.gz. Exits with 
 """
 
 import argparse
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -154,9 +153,6 @@ def seconds(call: Callable[[], object], repeats: int = 3) -> float:
 
 
 def speed() -> Iterator[Check]:
-    first = "import postacc_jax as pa; pa.forecast(pa.Curves([1, 2, 4], [80, 85, 88]), 8)"
-    cold = seconds(lambda: subprocess.run([sys.executable, "-c", first], check=True), 1)
-    yield f"a new process, imports and compilation included: {cold:.1f} s", True
     pa.forecast(pa.Curves(*data.synthetic(1, 16)), 8e6)
     for count, levels, target in (
         (10_000, 16, 2.0),

@@ -26,15 +26,8 @@ def scatter(
     t: Float[np.ndarray, "flat ..."], y: Float[np.ndarray, "flat ..."]
 ) -> Float[np.ndarray, "flat-2 ..."]:
     """Each inner point's distance from the line through its neighbours, scaled to the noise of one point."""
-    # In place: on a long curve, a monitor's step is mostly the making of such arrays.
-    share, work = t[1:-1] - t[:-2], t[2:] - t[:-2]
-    share /= np.maximum(np.abs(work, out=work), 1e-300, out=work)
-    distance = y[1:-1] - y[:-2]
-    distance -= np.multiply(share, np.subtract(y[2:], y[:-2], out=work), out=work)
-    variance = np.square(np.subtract(share, 0.5, out=share), out=share)
-    variance *= 2
-    variance += 1.5  # which makes 1 + share^2 + (1 - share)^2
-    return np.divide(np.abs(distance, out=distance), np.sqrt(variance, out=variance), out=distance)
+    share = (t[1:-1] - t[:-2]) / np.maximum(np.abs(t[2:] - t[:-2]), 1e-300)
+    return np.abs(y[1:-1] - y[:-2] - share * (y[2:] - y[:-2])) / np.sqrt(2 * (1 - share + share * share))
 
 
 def _segment(curves: Curves, which: Index, size: Values) -> tuple[Index, Values]:
