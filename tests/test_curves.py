@@ -67,6 +67,13 @@ def test_running_sums_stay_within_each_series(series):
     assert Ragged([len(values) for values in series]).accumulate(np.add, flat).tolist() == expected
 
 
+def test_each_curve_may_be_cut_at_its_own_size():
+    curves = pa.Curves([1, 2, 3], np.ones((2, 3)))
+    assert curves.up_to([1, 2]).layout.count.tolist() == [1, 2]
+    with pytest.raises(pa.InputError, match="one for each of the 2 curves"):
+        curves.up_to([1, 2, 3])
+
+
 def test_thinning_spreads_evenly():
     assert Ragged([2, 0, 9]).thin(3)[1].tolist() == [0, 1, 2, 5, 8]
 
@@ -80,6 +87,10 @@ def test_thinning_spreads_evenly():
         ([1, 2], [0.1, -0.1], {"kind": "error"}, "beyond 0"),
         ([1, 2], [1, 2, 3], {}, "2 sizes and 3 scores"),
         ([1, 2], ["a", "b"], {}, "scores must be numbers"),
+        ([1, 2], {1: 50, 2: 60}, {}, "scores must be numbers.*not a dict"),
+        ("12", [50, 60], {}, "sizes must be numbers.*not a str"),
+        ([1, 2], [1j, 2], {}, "not complex"),
+        ([1, 10**400], [1, 2], {}, "sizes must be numbers"),
         ([1, 2], 5, {}, "scores must be numbers"),
         ([1, 2], [1, 2], {"kind": "accuracy"}, "unknown kind"),
         ([1, 2], [1, 2], {"weights": [1, -1]}, "the weight is -1"),

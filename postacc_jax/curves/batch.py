@@ -113,6 +113,8 @@ class Curves:
 
     def up_to(self, size: ArrayLike) -> "Curves":
         """The observations at sizes up to `size`, which is one number or one for each curve."""
+        if np.shape(size) not in ((), (1,), (len(self),)):
+            raise InputError(f"give one size, or one for each of the {len(self)} curves, not {np.size(size)}")
         seen = self.size <= self.layout.spread(np.broadcast_to(size, len(self)))
         return self.subset(self.layout.keep(seen), seen, self.keys)
 
@@ -160,23 +162,28 @@ def require_curves(curves: object) -> None:
         )
 
 
+def _end_to_end(values: Any) -> tuple[Flat, np.ndarray]:
+    """A flat copy of one curve or of many, and each one's length."""
+    if isinstance(values, str | dict | set):  # which would give their letters, their keys, or any order
+        raise TypeError(f"not a {type(values).__name__}")
+    if not hasattr(values, "dtype") or values.dtype == object:
+        values = values.to_numpy() if isinstance(values, pd.DataFrame) else list(values)
+    if not (len(values) and np.ndim(values[0] if isinstance(values, list) else np.asarray(values)[0])):
+        values = [values]
+    if isinstance(values, list) or values.dtype == object:
+        joined, lengths = np.ma.concatenate(list(values)), np.array([len(row) for row in values])
+    else:
+        joined, lengths = np.ma.asarray(values), np.full(len(values), values.shape[1])
+    if joined.dtype.kind == "c":
+        raise TypeError("not complex ones")
+    return np.ma.filled(joined.astype(float), np.nan).reshape(lengths.sum()), lengths
+
+
 def _flatten(values: Any, name: str, count: np.ndarray | None) -> tuple[Flat, np.ndarray]:
     """A flat copy and each curve's length. One row stands for every curve, if `count` gives their lengths."""
     try:
-        if not hasattr(values, "dtype") or values.dtype == object:
-            values = values.to_numpy() if isinstance(values, pd.DataFrame) else list(values)
-        if len(values) and np.ndim(values[0] if isinstance(values, list) else np.asarray(values)[0]):
-            rows = values if isinstance(values, list) or values.dtype == object else None
-        else:
-            rows = [values]
-        if rows is None:
-            flat: Flat = np.ma.filled(np.ma.array(values, float, copy=True), np.nan)
-            flat, lengths = flat.reshape(len(flat) * flat.shape[1]), np.full(len(flat), flat.shape[1])
-        else:
-            flat = np.ma.filled(np.ma.concatenate(list(rows)).astype(float), np.nan)
-            lengths = np.array([len(row) for row in rows])
-            flat = flat.reshape(lengths.sum())
-    except (TypeError, ValueError) as error:
+        flat, lengths = _end_to_end(values)
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be numbers, for one curve or a list of curves: {error}") from None
     if count is None or np.array_equal(lengths, count):
         return flat, lengths
