@@ -34,12 +34,12 @@ class Ragged:
         return np.repeat(values, self.count, axis=0)
 
     def pad(
-        self, flat: Shaped[np.ndarray, "flat ..."], fill: float = np.nan
+        self, flat: Shaped[np.ndarray, "flat ..."], fill: float = np.nan, copy: bool = True
     ) -> Shaped[np.ndarray, "series level ..."]:
         longest = int(self.count.max(initial=0))
         shape = (len(self), longest, *flat.shape[1:])
         if self.total == len(self) * longest:
-            return flat.reshape(shape).copy()
+            return flat.reshape(shape).copy() if copy else flat.reshape(shape)
         padded = np.full(shape, fill, flat.dtype)
         padded[np.arange(longest) < self.count[:, None]] = flat
         return padded
@@ -72,7 +72,7 @@ class Ragged:
     def accumulate(self, ufunc: np.ufunc, flat: Shaped[np.ndarray, " flat"]) -> Shaped[np.ndarray, " flat"]:
         """`ufunc.accumulate` within each series. Series within twice each other's length go together."""
         if self.total == len(self) * self.count.max(initial=0):
-            return ufunc.accumulate(self.pad(flat), axis=1).ravel()
+            return ufunc.accumulate(self.pad(flat, copy=False), axis=1).ravel()
         out = np.empty_like(flat)
         octave = np.frexp(self.count)[1]
         for series in (np.flatnonzero(octave == value) for value in np.unique(octave)):

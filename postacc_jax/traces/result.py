@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from postacc_jax.curves import Curves, Kind
@@ -47,7 +47,7 @@ def scores_at(
 
 
 class Traces:
-    """Every trend of some curves. Attributes are (curve, level), and level i is index i - 1.
+    """Every trend of some curves. Attributes are read-only (curve, level) arrays, and level i is index i - 1.
 
     Values are in the user's units, and NaN where no trend exists. `traces[i]` selects curves as `Curves`
     does, and reads only those from a store.
@@ -97,32 +97,37 @@ class Traces:
             return self.trends.params[self.pattern.asymptote_index][:]
         return self.evaluate(slice(None), np.inf)
 
+    def _padded(
+        self, flat: Shaped[np.ndarray, " trend"], fill: float = np.nan
+    ) -> Shaped[np.ndarray, "curve level"]:
+        """Read-only, since for curves of one length it is the trends' own memory."""
+        padded = self.curves.layout.pad(flat, fill, copy=False)
+        padded.flags.writeable = False
+        return padded
+
     @property
     def asymptote(self) -> Padded:
         """The score at infinite size. NaN for a pattern that has none."""
-        return self.curves.layout.pad(self.flat_asymptote)
+        return self._padded(self.flat_asymptote)
 
     @property
     def slope(self) -> Padded:
         """Each trend's derivative at its own last size, in score per unit of size."""
-        return self.curves.layout.pad(self.trends.slope[:])
+        return self._padded(self.trends.slope[:])
 
     @property
     def sse(self) -> Padded:
         """The weighted squared error, the anchor's term included."""
-        return self.curves.layout.pad(self.trends.sse[:])
+        return self._padded(self.trends.sse[:])
 
     @property
     def status(self) -> Int[np.ndarray, "curve level"]:
         """Values of `Status`."""
-        return self.curves.layout.pad(self.trends.status[:], Status.NONE.value)
+        return self._padded(self.trends.status[:], Status.NONE.value)
 
     @property
     def params(self) -> dict[str, Padded]:
-        return {
-            n: self.curves.layout.pad(p[:])
-            for n, p in zip(self.pattern.names, self.trends.params, strict=True)
-        }
+        return {n: self._padded(p[:]) for n, p in zip(self.pattern.names, self.trends.params, strict=True)}
 
     @cached_property
     def stderr(self) -> dict[str, Padded]:
@@ -130,7 +135,7 @@ class Traces:
         if self.settings.loss != "squared":
             raise InputError("standard errors assume the squared loss: outliers would dominate them")
         errors = standard_errors(self.curves, self.family, self.settings, self._loaded)
-        return dict(zip(self.pattern.names, map(self.curves.layout.pad, errors.T), strict=True))
+        return dict(zip(self.pattern.names, map(self._padded, errors.T), strict=True))
 
     def evaluate(self, trends: Int[np.ndarray, "..."] | slice, size: ArrayLike) -> Float[np.ndarray, "..."]:
         """The trends at these places of the flat axis, each at its own size. NaN at place -1."""
@@ -144,7 +149,7 @@ class Traces:
         flat = np.empty((self.curves.layout.total, sizes.size))
         for column, value in zip(flat.T, sizes.ravel(), strict=True):
             column[:] = self.evaluate(slice(None), value)
-        return self.curves.layout.pad(flat.reshape(len(flat), *sizes.shape))
+        return self.curves.layout.pad(flat.reshape(len(flat), *sizes.shape), copy=False)
 
     @cached_property
     def _rule(self) -> Rule:
@@ -153,7 +158,7 @@ class Traces:
     @property
     def gain(self) -> Padded:
         """The slope in points for each doubling of size, as the stopping rule reads it."""
-        return self.curves.layout.pad(self._rule.gain)
+        return self._padded(self._rule.gain)
 
     def stop(self, threshold: float | None = None, min_gain: float | None = None) -> Stop:
         """Where each run stops.
