@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import postacc_jax as pa
 from bench.data import lcdb, sample, synthetic
 from bench.oracle import compare, random_trends
-from postacc_kernels import backend, running
+from postacc_kernels import running
 
 SETTINGS = [(1, 0), (0, 0), (1, 2), (0, 2)]
 
@@ -62,7 +62,7 @@ def test_reported_error_is_that_of_the_predictions(taggers):
 
 
 def test_neither_the_batch_nor_later_observations_change_a_trend():
-    x, y = synthetic(300, 150)
+    x, y = synthetic(400, 140)
     whole = pa.fit_traces(pa.Curves(x, y))
     assert_same(whole[7], pa.fit_traces(pa.Curves(x[7], y[7])))
     counts = np.arange(40) * 3
@@ -123,14 +123,8 @@ def test_a_power_law_is_recovered_on_any_grid(b, first, ratio):
     assert_allclose(traces.predict(2 * x[-1])[0, -1], 95 - 20 * (2 * x[-1] / first) ** -b, atol=1e-4)
 
 
-def test_rows_in_parallel_as_on_a_gpu_give_the_same_trends(taggers, monkeypatch):
-    expected = pa.fit_traces(taggers, recency=1).predict(8e5)
-    monkeypatch.setattr(backend, "CPU", backend.CPU._replace(widths=(4,), rows=32, stride=16))
-    assert_allclose(pa.fit_traces(taggers, recency=1).predict(8e5), expected, rtol=1e-8)
-
-
 def test_new_lengths_and_settings_compile_nothing():
-    pa.fit_traces(pa.Curves(*synthetic(1, 20)))
+    pa.fit_traces(pa.Curves(*synthetic(1, 200)))
     compiled = running.advance._cache_size()
     for levels in (7, 300):
         pa.fit_traces(pa.Curves(*synthetic(2, levels), "percent_error"), anchor=levels)

@@ -14,15 +14,16 @@ class Tuning(NamedTuple):
     """Block shapes. Each distinct shape is compiled once."""
 
     widths: tuple[int, ...]  # choices for the number of series that advance side by side
-    rows: int  # points of each series in one call
-    stride: int  # rows that one scan step takes in parallel
+    rows: int  # points of each series in one call: whole legs of `tracking`
+    stride: int  # rows that one scan step takes in parallel; it divides a leg
     pool: int  # problems that Levenberg-Marquardt iterates side by side
     table: int  # points of all the problems in one Levenberg-Marquardt call
     block: int  # elements in one call of an elementwise function
 
 
-CPU = Tuning(widths=(8, 72, 264), rows=136, stride=1, pool=72, table=1 << 18, block=1 << 13)
-GPU = Tuning(widths=(64, 1024, 8192), rows=256, stride=64, pool=1 << 14, table=1 << 23, block=1 << 20)
+# LLVM unrolls a loop over 16 lanes or fewer, and then rounds its last lane differently.
+CPU = Tuning(widths=(24, 72, 336), rows=144, stride=1, pool=72, table=1 << 18, block=1 << 13)
+GPU = Tuning(widths=(64, 1024, 8192), rows=288, stride=48, pool=1 << 14, table=1 << 23, block=1 << 20)
 
 
 def device() -> jax.Device:

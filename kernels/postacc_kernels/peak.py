@@ -1,20 +1,18 @@
 """The highest point of a smooth function that is known on a regular grid, for many lanes at once."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from postacc_kernels.backend import keep
 
 STENCIL = 8
-_CENTRE = (STENCIL - 1) / 2
-# Turns the values at the stencil's nodes into the coefficients of their polynomial about its centre.
-_TO_POWERS = np.linalg.inv(np.vander(np.arange(STENCIL) - _CENTRE, increasing=True))
 MAX_NODES = _TAG = 255
 
 Nodes = Float[Array, "row node lane"]
@@ -61,51 +59,72 @@ class Window(NamedTuple):
         corner = keep(((row * nodes + start) * lanes + lane).astype(jnp.uint32))
         return cls(start, corner + lanes * np.arange(STENCIL, dtype=np.uint32)[None, :, None])
 
+    @property
+    def centre(self) -> Lanes:
+        return self.start.astype(float) + (STENCIL - 1) / 2
+
     def take(self, values: Nodes) -> Nodes:
         return values.ravel().at[self.places].get(mode="promise_in_bounds")
 
 
-def _dot(weights: Nodes | np.ndarray, values: Nodes) -> Lanes:
+def dot(weights: Nodes | np.ndarray, values: Nodes) -> Lanes:
     # Unrolled, so that it fuses into one loop over the lanes.
-    total = weights[:, :1] * values[:, :1]
-    for i in range(1, STENCIL):
-        total += weights[:, i : i + 1] * values[:, i : i + 1]
-    return jnp.asarray(total)
+    terms = (
+        weights[:, i : i + 1] * lax.slice_in_dim(values, i, i + 1, axis=1) for i in range(values.shape[1])
+    )
+    return reduce(lax.add, terms)
+
+
+class Stencil:
+    """Polynomials through values at a few places. A place counts nodes from the stencil's middle."""
+
+    def __init__(self, places: Float[np.ndarray, " node"]) -> None:
+        self.places = places
+        self.to_powers = np.linalg.inv(np.vander(places, increasing=True))
+
+    def weights(self, place: Lanes) -> Nodes:
+        """Those that interpolate at a place."""
+        return reduce(lambda total, row: total * place + row, self.to_powers[::-1, None, :, None], 0 * place)
+
+    def error(self, values: Nodes, place: Lanes) -> Lanes:
+        """Estimates that of the interpolation.
+
+        It is the product of the distances to the nodes, taken no smaller than between the middle two, times the
+        next coefficient. Differences shrink about fourfold with each order, which gives that coefficient.
+        """
+        size = len(self.places)
+        least = abs(np.prod(self.places - self.places[size // 2 - 1 : size // 2 + 1].mean()))
+        spread = jnp.maximum(jnp.abs(math.prod(place - node for node in self.places)), least) / (4 * size)
+        return spread * jnp.abs(dot(self.to_powers[-1][None, :, None], values))
+
+    def climb(self, values: Nodes, start: Lanes, low: Lanes, high: Lanes) -> "Peak":
+        """Newton's method on the polynomial."""
+        size = len(self.places)
+        powers = keep(dot(self.to_powers[None, :, :, None].swapaxes(1, 2), values[:, :, None])[:, 0])
+        u = start
+        for turn in range(3):
+            slope = curvature = jnp.zeros_like(u)
+            for i in range(size - 1, 0, -1):
+                curvature = curvature * u + slope
+                slope = slope * u + i * lax.slice_in_dim(powers, i, i + 1, axis=1)
+            before = u
+            u = jnp.clip(u + slope / jnp.maximum(-curvature, 1e-300), low, high)
+            u = keep(u) if turn else u
+        return Peak(self, u, curvature, u - before, keep(self.weights(u)))
 
 
 class Peak(NamedTuple):
-    position: Lanes  # in nodes from the grid's start
+    stencil: Stencil
+    place: Lanes
     curvature: Lanes  # the second derivative there
     last_step: Lanes  # of Newton's method
-    weights: Nodes  # interpolate a window's values at the position
-    spread: Lanes  # turns a window's highest difference into an estimate of the interpolation's error
+    weights: Nodes
 
     def value(self, values: Nodes) -> Lanes:
-        return _dot(self.weights, values)
+        return dot(self.weights, values)
 
     def error(self, values: Nodes) -> Lanes:
-        return self.spread * jnp.abs(_dot(_TO_POWERS[-1][None, :, None], values))
+        return self.stencil.error(values, self.place)
 
 
-def climb(values: Nodes, window: Window, best: Int[Array, "row 1 lane"], end: float) -> Peak:
-    """Newton's method on the window's polynomial, within a node of `best` and between 0 and `end`."""
-    powers = keep(jnp.asarray(sum(_TO_POWERS[None, :, i, None] * values[:, i, None] for i in range(STENCIL))))
-    origin, node = window.start.astype(float) + _CENTRE, best.astype(float)
-    low, high = jnp.maximum(node - 1, 0) - origin, jnp.minimum(node + 1, end) - origin
-    u, low, high = keep((jnp.minimum(node - origin, high), low, high))
-    for _ in range(3):
-        slope = curvature = jnp.zeros_like(u)
-        for i in range(STENCIL - 1, 0, -1):
-            curvature = curvature * u + slope
-            slope = slope * u + i * powers[:, i, None]
-        before = u
-        u = keep(jnp.clip(u + slope / jnp.maximum(-curvature, 1e-300), low, high))
-    weights = jnp.zeros_like(values)
-    for row in _TO_POWERS[::-1]:
-        weights = weights * u + row[None, :, None]
-    # The error is the product of the distances to the nodes, taken no smaller than at the centre, times
-    # the next coefficient. Differences shrink about fourfold with each order, which gives that coefficient.
-    halves = np.arange(STENCIL // 2) + 0.5
-    distances = math.prod(u * u - half * half for half in halves)
-    spread = jnp.maximum(jnp.abs(distances), np.prod(halves**2)) / (4 * STENCIL)
-    return Peak(u + origin, curvature, u - before, keep(weights), spread)
+EVEN = Stencil(np.arange(STENCIL) - (STENCIL - 1) / 2)  # of a window

@@ -1,22 +1,45 @@
-"""Evaluates a function with its powers rewritten as exponentials.
+"""Powers and logarithms in the forms that XLA turns into vector loops.
 
-On a CPU, XLA's float64 `pow` is a scalar library call of 14 ns and its `exp` a vector loop of 1.5 ns.
+On a CPU, its float64 `pow` is a scalar library call of 14 ns and its `exp` a vector loop of 1.5 ns.
 With the logarithm of the first argument at hand, `(x / d) ** b` then costs one `exp` for each point.
 """
 
+import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import Literal
 from jaxtyping import Array, Float
+
+
+def log(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """The logarithm of positive, normal numbers, in a vector loop. XLA's is a scalar call, and three times slower."""
+    # x = m * 2**e with m within a factor of sqrt(2) of 1, and log(m) = 2 * atanh((m - 1) / (m + 1)).
+    bits = x.view(jnp.int64)
+    upper = (bits - np.sqrt(0.5).view(np.int64) + (1023 << 52)) & (2047 << 52)
+    m = (bits - upper + (1023 << 52)).view(float)
+    e = (jax.lax.shift_right_logical(upper, 52) | np.float64(2**52).view(np.int64)).view(float) - (
+        2**52 + 1023
+    )
+    z = (m - 1) / (m + 1)
+    return e * math.log(2) + z * reduce(lambda total, n: total * (z * z) + 2 / n, range(19, 0, -2), 0.0)
+
+
+def whole_powers(values: Float[Array, "row 1 lane"], exponents: np.ndarray) -> Float[Array, "row power lane"]:
+    """By squaring, in one loop."""
+    bits = range(int(exponents.max()).bit_length())
+    factors = (jnp.where(exponents[None, :, None] >> i & 1 == 1, values ** (1 << i), 1.0) for i in bits)
+    return reduce(jnp.multiply, factors)
 
 
 def call_with_log(
     fn: Callable[..., Array], x: Float[Array, "..."], log_x: Float[Array, "..."], *args: Array
 ) -> Float[Array, "..."]:
-    """`fn(x, *args)` for positive `x`."""
+    """`fn(x, *args)` for positive `x`, with its powers rewritten as exponentials."""
     traced = jax.make_jaxpr(fn)(x, *args)
     program = traced.jaxpr
     values: dict[Any, Any] = dict(zip(program.constvars, traced.consts, strict=True))

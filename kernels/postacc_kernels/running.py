@@ -1,10 +1,12 @@
 """Running quantities along the rows of a block. Each column, or lane, holds series laid end to end."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from postacc_kernels.backend import Either, compiled, keep
@@ -25,10 +27,11 @@ def accumulate(
     """`v[i] = factor[i] * v[i - 1] + term[i]`. A factor of 0 forgets the past, even an infinite one."""
 
     def chain(past: Array, factor: Array, term: Array) -> Array:
-        return jnp.where(factor == 0, term, factor * past + term)
+        # Only one product can fuse with this sum, so it rounds the same way at every width.
+        return jnp.where(factor == 0, 0.0, factor * past) + term
 
     if len(term) > 1:
-        factor, term = jax.lax.associative_scan(lambda a, b: (a[0] * b[0], chain(a[1], *b)), (factor, term))
+        factor, term = lax.associative_scan(lambda a, b: (a[0] * b[0], chain(a[1], *b)), (factor, term))
     return chain(carried, factor, term)
 
 
@@ -55,7 +58,31 @@ def running_mean(
     return jnp.where(first, step, carried + new * step), step
 
 
-@compiled("step", "stride", donate=("state", "out"))
+def walk(
+    step: Callable[[State, Any], tuple[State, Any]],
+    stride: int,
+    state: State,
+    out: Any,
+    inputs: Any,
+    rows: int,
+    axis: int = 0,
+) -> tuple[State, Any]:
+    """Feeds the first `rows` of the inputs to `step`, `stride` at a time, and writes its results to `out`.
+
+    `step` returns the state after each of its rows, or after the last.
+    """
+
+    def body(i: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
+        state, out = carried
+        take = partial(lax.dynamic_slice_in_dim, slice_size=stride, axis=axis, allow_negative_indices=False)
+        put = partial(lax.dynamic_update_slice_in_dim, start_index=i, axis=0, allow_negative_indices=False)
+        states, results = step(state, jax.tree.map(lambda v: take(v, i), inputs))
+        return jax.tree.map(lambda v: v[-1:], states), jax.tree.map(put, out, results)
+
+    return lax.fori_loop(0, -(-rows // stride), lambda i, carried: body(i * stride, carried), (state, out))
+
+
+@compiled("step", "stride", donate=("out",))
 def advance(
     step: Callable[..., tuple[State, Any]],
     stride: int,
@@ -65,18 +92,10 @@ def advance(
     rows: int,
     *args: Any,
 ) -> tuple[State, Any]:
-    """Feeds the first `rows` of the points, given as (lane, row), to `step`, `stride` rows at a time.
+    """`walk` on points that are given as (lane, row)."""
 
-    `step` returns the state after each of its rows, and results. These are written to `out`, as (row, lane).
-    """
+    def feed(state: State, block: Points) -> tuple[State, Any]:
+        x, y, weight, first = keep(jax.tree.map(jnp.transpose, block))
+        return step(state, Points(x, y, jnp.ones_like(x) if weight is None else weight, first), *args)
 
-    def body(i: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
-        state, out = carried
-        block = (jax.lax.dynamic_slice_in_dim(v, i * stride, stride, 1).T for v in points)
-        states, results = step(state, keep(Points._make(block)), *args)
-        out = jax.tree.map(
-            lambda v, new: jax.lax.dynamic_update_slice_in_dim(v, new, i * stride, 0), out, results
-        )
-        return jax.tree.map(lambda v: v[-1:], states), out
-
-    return jax.lax.fori_loop(0, -(-rows // stride), body, (state, out))
+    return walk(feed, stride, state, out, points, rows, 1)

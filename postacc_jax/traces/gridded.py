@@ -1,74 +1,104 @@
 """Fits the patterns with one exponential shape parameter, or none, on the grid solver."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from postacc_jax.curves import Curves
 from postacc_jax.traces.general import GeneralFit
+from postacc_jax.traces.legs import Index, Kernels, run_in_legs
 from postacc_jax.traces.search import Strategy
 from postacc_jax.traces.settings import Settings
 from postacc_jax.traces.streams import run_along
+from postacc_jax.traces.tape import Tape
 from postacc_jax.traces.trends import Family, Status, Trends
 from postacc_jax.traces.workers import in_parallel
-from postacc_kernels import backend, grid
+from postacc_kernels import backend, scanning, tracking
+from postacc_kernels.grid import Grid
+from postacc_kernels.model import Fit
 from postacc_kernels.peak import MAX_NODES
 from postacc_kernels.running import Points
+from postacc_kernels.sums import Loss
+
+_POLISH = Strategy([], 0, 1e-14)
 
 
 class _Step(NamedTuple):
-    plan: grid.Grid
+    kernel: Callable[..., tuple[scanning.State, Fit, Array]]
+    plan: Grid
     family: Family
 
     def __call__(
-        self, sums: grid.Sums, points: Points, target: Array, anchor: Array, recency: Array
-    ) -> tuple[grid.Sums, tuple[Trends, Array]]:
-        sums, fit, doubt = grid.step(self.plan, sums, points, target, anchor, recency)
-        trends = self.family.report(fit, target)
+        self, state: scanning.State, points: Points, loss: Loss
+    ) -> tuple[scanning.State, tuple[Trends, Array]]:
+        state, fit, doubt = self.kernel(self.plan, loss, state, points)
+        trends = self.family.report(fit, loss.target)
         absent = (trends.status == Status.TOO_FEW.value) | (trends.status == Status.NOT_APPLICABLE.value)
-        return sums, (trends, jnp.where(absent, np.uint8(0), doubt))
+        return state, (trends, jnp.where(absent, np.uint8(0), doubt))
 
 
-def fit_on_grid(curves: Curves, family: Family, plan: grid.Grid, settings: Settings) -> Trends:
+def _on_nodes(curves: Curves, family: Family, plan: Grid, settings: Settings) -> tuple[Trends, np.ndarray]:
+    """Every trend, and the kernels' doubt about it."""
+    like = (Trends.blank(len(family.model.bounds), (), Status.NONE), np.zeros((), np.uint8))
+    loss = Loss(curves.scale.target, family.anchor(settings), settings.recency or None)
+    scan, track = (_Step(kernel.step, plan, family) for kernel in (scanning, tracking))
+    kernels, tuning = Kernels(partial(scanning.start, plan), scan, track, loss), backend.tuning()
+
+    def scanned(short: Curves) -> tuple[Trends, np.ndarray]:
+        return run_along(short, kernels.scan, kernels.start, tuning.stride, like, (loss,))
+
+    long = curves.layout.count > tuning.rows
+    if not (plan.squares and long.any()):
+        return scanned(curves)
+    tape = Tape(curves, like)
+    run_in_legs(kernels, tape, curves.layout, np.flatnonzero(long))
+    layout, index, keys = curves.locate(~long)
+    if layout.total:
+        short = scanned(curves.subset(layout, index, keys))
+        for flat, values in zip(jax.tree.leaves(tape.results), jax.tree.leaves(short), strict=True):
+            flat[index] = values
+    return tape.results
+
+
+def _settle(
+    curves: Curves,
+    family: Family,
+    settings: Settings,
+    trends: Trends,
+    doubted: Index,
+    rival: Float[np.ndarray, " chosen"],
+) -> None:
+    """Refits some trends with the general solver, from their own shape and from a rival one."""
+    owner = np.searchsorted(curves.layout.end, doubted, "right")
+    start, last = curves.layout.start[owner], np.flatnonzero(np.diff(owner, append=-1))
+    layout, seen = curves.layout.select(owner[last], (doubted + 1 - start)[last])
+    out = Trends.blank(len(trends.params), (layout.total,), Status.NONE)
+    fit = GeneralFit(curves.subset(layout, seen, curves.keys[owner[last]]), family, settings, _POLISH, out)
+    found, local = trends.params[family.model.nonlinear[0]][doubted], np.searchsorted(seen, doubted)
+    shapes = np.stack([np.where(np.isnan(found), rival, found), rival], axis=1)
+    fit.polish(local, np.stack(family.model.encode([shapes], curves.size[start, None]), axis=2))
+    fit.narrow_panels()
+    for flat, values in zip(jax.tree.leaves(trends), jax.tree.leaves(out), strict=True):
+        flat[doubted] = values[local]
+
+
+def fit_on_grid(curves: Curves, family: Family, plan: Grid, settings: Settings) -> Trends:
     finer = plan._replace(per_octave=6)
     if (settings.recency or plan.offset is None) and plan.squares and finer.nodes <= MAX_NODES:
         plan = finer  # recency, or a fixed asymptote, makes the error change faster with the shape
-    like = (Trends.blank(len(family.model.bounds), (), Status.NONE), np.zeros((), np.uint8))
-    args = (curves.scale.target, family.anchor(settings), settings.recency)
-    trends, doubt = run_along(
-        curves, _Step(plan, family), partial(grid.start, plan), backend.tuning().stride, like, args
-    )
+    trends, doubt = _on_nodes(curves, family, plan, settings)
+    layout, doubted = curves.layout, np.flatnonzero(doubt)
 
-    def settle(doubted: np.ndarray) -> None:
-        """Refits doubted trends with the general solver, on just the observations that they see."""
-        owner = np.searchsorted(curves.layout.end, doubted, "right")
-        last = np.flatnonzero(np.diff(owner, append=-1))
-        layout, index = curves.layout.select(
-            owner[last], doubted[last] + 1 - curves.layout.start[owner[last]]
-        )
-        out = Trends.blank(len(trends.params), (layout.total,), Status.NONE)
-        fit = GeneralFit(
-            curves.subset(layout, index, curves.keys[owner[last]]),
-            family,
-            settings,
-            Strategy([], 0, 1e-14),
-            out,
-        )
-        rival = plan.coordinates(np.minimum(doubt[doubted] - 1.0, plan.end))[0]
-        shape = trends.params[family.model.nonlinear[0]][doubted]
-        found = family.model.encode([shape], curves.size[curves.layout.start[owner]])[0]
-        local = np.searchsorted(index, doubted)
-        fit.polish(local, np.stack([np.where(np.isnan(found), rival, found), rival], axis=1)[..., None])
-        fit.narrow_panels()
-        for flat, values in zip(jax.tree.leaves(trends), jax.tree.leaves(out), strict=True):
-            flat[doubted] = values[local]
+    def settle(part: Index) -> None:
+        first = curves.size[layout.start[np.searchsorted(layout.end, part, "right")]]
+        _settle(curves, family, settings, trends, part, *plan.shape(plan.rate(doubt[part] - 1.0, np), first))
 
-    doubted = np.flatnonzero(doubt)
     if len(doubted):
-        edges = curves.layout.start[[group.start for group in curves.layout.groups(len(doubt) >> 17)][1:]]
+        edges = layout.start[[group.start for group in layout.groups(len(doubt) >> 17)][1:]]
         in_parallel(settle, filter(len, np.split(doubted, np.searchsorted(doubted, edges))))
     return trends

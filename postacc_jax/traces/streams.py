@@ -7,25 +7,23 @@ lengths fill blocks of one shape, and the kernel compiles once for each width.
 from collections.abc import Callable, Hashable
 from typing import Any
 
-import jax
 import numpy as np
-from jaxtyping import Int, Shaped
-from numpy.lib.stride_tricks import sliding_window_view
+from jaxtyping import Int
 
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import Ragged
-from postacc_jax.traces.workers import in_parallel, padded, worker_count
+from postacc_jax.traces.tape import Tape, step_cost
+from postacc_jax.traces.workers import in_parallel, worker_count
 from postacc_kernels import backend
-from postacc_kernels.running import Points, advance
+from postacc_kernels.running import advance
 
 Edges = Int[np.ndarray, " lane+1"]
 
-_STEP_COST = 30  # the fixed cost of a kernel step, in lanes
 _WORTH_A_THREAD = 10_000  # observations
 
 
 def _duration(edges: Edges) -> int:
-    return int(np.diff(edges).max()) * (len(edges) + _STEP_COST)
+    return int(np.diff(edges).max()) * step_cost(len(edges))
 
 
 def _passes(count: Int[np.ndarray, " curve"], start: int) -> list[Edges]:
@@ -37,22 +35,6 @@ def _passes(count: Int[np.ndarray, " curve"], start: int) -> list[Edges]:
     if 0 < (whole := len(count) // widths[-1] * widths[-1]) < len(count):
         plans.append(_passes(count[:whole], start) + _passes(count[whole:], edges[whole]))
     return min(plans, key=lambda plan: sum(map(_duration, plan)))
-
-
-def _reader(
-    flat: Shaped[np.ndarray, " flat"], rows: int
-) -> Callable[[np.ndarray], Shaped[np.ndarray, "lane row"]]:
-    """Reads `rows` elements from each position. Past the end it repeats the last."""
-    windows = sliding_window_view(padded(flat, max(len(flat), rows)), rows)
-
-    def read(position: Int[np.ndarray, " lane"]) -> np.ndarray:
-        block = windows[np.minimum(position, len(windows) - 1)]
-        over = np.flatnonzero(position >= len(windows))
-        if len(over):
-            block[over] = flat.take(position[over, None] + np.arange(rows), mode="clip")
-        return block
-
-    return read
 
 
 def run_along(
@@ -67,37 +49,22 @@ def run_along(
 
     `start(lanes)` is the kernel's first state, and `like` has the type and shape of one observation's result.
     """
-    rows, total = backend.tuning().rows, curves.layout.total
-    leaves, tree = jax.tree.flatten(like)
-    outputs = [np.empty((total + rows, *leaf.shape), leaf.dtype) for leaf in leaves]
-    windows = [np.moveaxis(sliding_window_view(flat, rows, 0, writeable=True), -1, 1) for flat in outputs]
-    first = np.zeros(total + 1, bool)
-    first[curves.layout.start] = True
-    sizes, scores, firsts = (_reader(flat, rows) for flat in (curves.size, curves.score, first))
-    weights = None if curves.weight is None else _reader(curves.weight, rows)
+    tape, total = Tape(curves, like), curves.layout.total
 
     def run(edges: Edges) -> None:
         lanes, longest = len(edges) - 1, int(np.diff(edges).max())
-        state, ones = start(lanes), jax.device_put(np.ones((lanes, rows)))
-        out = jax.tree.unflatten(tree, [np.empty((rows, lanes, *leaf.shape), leaf.dtype) for leaf in leaves])
-        for done in range(0, longest, rows):
-            count = min(rows, longest - done)
-            position = edges[:-1] + done
+        state, out = start(lanes), tape.block(lanes)
+        for done in range(0, longest, tape.rows):
+            count = min(tape.rows, longest - done)
             # A lane that runs past its stretch meets the next one's curves from their start,
             # so what it writes there is right too.
-            active = np.flatnonzero(position < edges[1:])
-            at = np.where(position < edges[1:], position, 0)
-            points = Points(
-                sizes(at), curves.scale.mirror(scores(at)), weights(at) if weights else ones, firsts(at)
-            )
-            state, out = advance(step, stride, state, out, points, count, *args)
-            for window, block in zip(windows, jax.tree.leaves(out), strict=True):
-                lanes_first = np.asarray(block)[:count].swapaxes(0, 1)
-                window[at[active], :count] = lanes_first if len(active) == lanes else lanes_first[active]
-            del lanes_first  # a live view would keep the kernel from reusing its buffer
+            active = edges[:-1] + done < edges[1:]
+            at = np.where(active, edges[:-1] + done, 0)
+            state, out = advance(step, stride, state, out, tape.read(at), count, *args)
+            tape.write(at, out, active, count)
 
     layout = curves.layout
     groups = layout.groups(min(worker_count(), total // _WORTH_A_THREAD))
     passes = [edges for group in groups for edges in _passes(layout.count[group], layout.start[group.start])]
     in_parallel(run, sorted(passes, key=_duration, reverse=True))
-    return jax.tree.unflatten(tree, [flat[:total] for flat in outputs])
+    return tape.results
