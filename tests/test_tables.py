@@ -386,6 +386,13 @@ def test_columns_of_any_pandas_type_can_be_present():
     assert pa.read_curves(FRAME.assign(**odd)).scores.tolist() == pa.read_curves(FRAME).scores.tolist()
 
 
+def test_curves_do_not_share_memory_with_the_frame():
+    table = FRAME.astype({"size": float})
+    curves = pa.read_curves(table)
+    curves.size[:] = curves.score[:] = 1
+    assert_clean(pa.read_curves(table))
+
+
 def test_columns_may_be_numbered():
     assert_clean(pa.read_curves(FRAME.set_axis([0, 1, 2], axis=1), size=1, score=2, by=0, kind="percent"))
 

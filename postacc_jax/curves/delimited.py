@@ -83,7 +83,7 @@ def _split(body: str, header: list[str], delimiter: str) -> tuple[pa.Table, dict
             pyarrow.csv.ReadOptions(
                 column_names=header,
                 use_threads=threads,
-                block_size=1 << 22 if threads else 1 << 26,
+                block_size=1 << 20 if threads else 1 << 26,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,

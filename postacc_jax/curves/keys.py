@@ -107,8 +107,8 @@ class _Candidates:
     """The columns that may name curves. Most do not, so each fact is worked out only when it is asked for."""
 
     def __init__(self, source: Source, free: list[str], rows: Mask, size: Rows, scored: Mask) -> None:
-        self._columns, self._rows, self._size = source.columns, len(size), size[scored]
         self._scored = slice(None) if scored.all() else scored
+        self._columns, self._rows, self._size = source.columns, len(size), size[self._scored]
         self._repeats = [name for name in free if self._is_repeat(name)]
         self.names = [name for name in free if name not in self._repeats]
         # These do not hold `self`, so the table's memory is freed at once.

@@ -10,7 +10,7 @@ def _words(text: str) -> list[str]:
 
 
 SIZES = _words(
-    "size n_train words tokens samples examples instances observations obs images documents sentences n anchor x"
+    "size words tokens samples examples instances observations obs images documents sentences n anchor x"
 )
 COUNTERS = _words("epoch epochs step steps iteration iterations iter episode episodes timesteps updates")
 _REPEATS = _words("fold folds seed seeds repeat repetition rep replicate trial split")

@@ -58,9 +58,10 @@ def observe(source: Source, options: Options) -> Observations:
     source = layouts.rearranged(source, options.size, options.score, options.by or [])
     roles = _roles(source, options)
     sizes, score, weight, rows = _numbers(source, roles, options)
-    size, values, percent = sizes.values[rows], score.values[:, rows], score.percent[:, rows]
+    kept = slice(None) if rows.all() else rows  # which saves the copies
+    size, values, percent = sizes.values[kept], score.values[:, kept], score.percent[:, kept]
     kind = find_kind(options.kind or infer_kind(source, roles.scores, values.ravel(), percent.ravel()))
-    if kind.top == 1:
+    if kind.top == 1 and percent.any():
         values = np.where(percent, values / 100, values)
     used = {sizes.name, *roles.scores, *roles.weights}
     if options.by is None:
@@ -72,7 +73,7 @@ def observe(source: Source, options: Options) -> Observations:
 
     again = slice(None) if len(values) == 1 else np.tile(np.arange(len(size)), len(values))
     keys = _with_learners({name: column[again] for name, column in keys.items()}, roles.scores, len(size))
-    flat = size[again], values.ravel(), None if weight is None else weight[rows][again]
+    flat = size[again], values.ravel(), None if weight is None else weight[kept][again]
     check(*flat, kind, lambda i: source.place(np.flatnonzero(rows)[i % len(size)]))
     understood = {
         "size": sizes.note,
