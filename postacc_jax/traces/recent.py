@@ -31,6 +31,7 @@ class Recent:
         # The guards look back a doubling, or less while the curve is too short.
         self.reach = np.minimum(self.doublings / 1.5, 1.0)
         self._key = self.doublings + layout.owner * (self.doublings.max(initial=0) + 1)
+        self._place = np.arange(float(layout.total))
         width, rise = (np.diff(v, prepend=v[:1]) for v in (self.doublings, self.score))
         self._slope = rise / width
         self._area = layout.accumulate(
@@ -39,7 +40,7 @@ class Recent:
         self._weight = curves.weight
 
         # The mean over the last half of a doubling, and how far that has fallen from its highest.
-        half = self._back(np.arange(layout.total), 0.5)[1]
+        half = self._back(slice(None), 0.5)[1]
         self.mean = np.where(layout.level > 1, (self._area - half) * 2 / self.reach, self.score)
         self.fall = (
             layout.accumulate(np.maximum, np.where(self.doublings >= 1, self.mean, -np.inf)) - self.mean
@@ -54,10 +55,13 @@ class Recent:
             _KNOWN[curves] = cls(curves)
         return _KNOWN[curves]
 
-    def _back(self, index: Index, doublings: float) -> tuple[Flat, Flat]:
+    def _back(self, index: Index | slice, doublings: float) -> tuple[Flat, Flat]:
         """The score, and the area under the curve, that many doublings before some observations."""
         distance = doublings * self.reach[index]
-        after = np.clip(np.searchsorted(self._key, self._key[index] - distance), self.first[index] + 1, index)
+        # `interp` searches on from the last place, which for sorted keys is three times as fast as `searchsorted`.
+        key = self._key[index] - distance
+        after = np.ceil(np.interp(key, self._key, self._place)) if len(key) else key
+        after = np.minimum(np.maximum(after, self.first[index] + 1), self._place[index]).astype(int)
         gap = self.doublings[after] - (self.doublings[index] - distance)
         end = self.score[after]
         score = end - gap * self._slope[after]
