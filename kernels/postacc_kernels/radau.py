@@ -38,6 +38,14 @@ def terms(t: Lanes, y: Lanes, weight: Lanes) -> Moments:
     return weight * whole_powers(t, _OF_T) * whole_powers(y, _OF_Y)
 
 
+def scatter(moments: Moments) -> Lanes:
+    """The squared error of the best straight line."""
+    weight, t, tt, _, _, y, ty, _, yy = jnp.split(moments, len(_OF_T), axis=1)
+    var, cov = weight * tt - t * t, weight * ty - t * y
+    error = (var * (weight * yy - y * y) - cov * cov) / (var * weight)
+    return jnp.where(var > 1e-6 * weight * tt, error, 0.0)
+
+
 def rule(moments: Moments) -> Rule:
     *m, squares = jnp.split(moments, len(_OF_T), axis=1)
     # The free nodes are the roots of the quadratic that is orthogonal to t and to t**2.

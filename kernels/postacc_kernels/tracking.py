@@ -3,8 +3,8 @@
 Late in a series the optimum moves little. So the grid is scanned once, at the leg's start, and only a few shapes
 around the optimum get sums at every point. The whole leg then enters the grid's sums as three points.
 
-A new point never lowers any shape's squared error. So while the tracked error is below what the other shapes
-had at the scan, the tracked optimum is still the global one.
+The leg's points add to every shape's squared error at least their scatter about a straight line. So while the
+tracked error is below that plus what the other shapes had at the scan, the tracked optimum is the global one.
 """
 
 from typing import Any
@@ -27,6 +27,7 @@ _STEPS = np.arange(5)  # one for each tracked shape
 _SPACING = 0.22  # of their rates, as a share of the middle one, times the grid's nodes in an octave
 _REACH = 0.55  # nodes of the grid from the middle shape, within which interpolation is trusted
 _RIVALS = np.array([-2.0, 2.0])[None, :, None]  # nodes from it; no second peak fits in between
+_STRAIGHT = 0.95  # of the best line's squared error on a leg: no shape bends enough to have less
 _WIDEST = 0.35  # leg, as a share of the distance in log x over which a basis bends
 
 
@@ -67,8 +68,8 @@ class _Tracker:
         bend = 1.0 if loss.decay is None else jnp.minimum(2 / loss.decay, 1.0)
         self.widest = keep(_WIDEST * jnp.minimum(state.sums.log_x - state.first_log_x, bend))
 
-    def step(self, sums: Sums, points: Points, log_x: Lanes) -> tuple[Sums, tuple[Best, Lanes]]:
-        """The best fit after each point, and 1 where it is in doubt."""
+    def step(self, sums: Sums, points: Points, log_x: Lanes, added: Lanes) -> tuple[Sums, tuple[Best, Lanes]]:
+        """The best fit after each point, and 1 where it is in doubt. Every shape's error has grown by `added`."""
         lowest, ratio = jnp.split(keep(self.unit * self.grid.basis(points.x, log_x, self.shape)), 2, axis=1)
         basis = lowest * whole_powers(ratio, _STEPS)
         sums = sums.add(self.loss, jnp.zeros(log_x.shape, bool), log_x, points.y, points.weight, basis)
@@ -79,7 +80,7 @@ class _Tracker:
         best = pulled.best(self.middle * peak.dot(self.rates, top.weights), fit)
 
         width = log_x - self.before.log_x
-        unrivalled = (jnp.abs(top.place) != _REACH) & (best.sse < self.rival * self.loss.fade(width))
+        unrivalled = (jnp.abs(top.place) != _REACH) & (best.sse < self.rival * self.loss.fade(width) + added)
         # What interpolation and the three points lose is small only while the leg is a small part of the whole.
         small = (width <= self.widest) & (sums.weight <= 2 * self.before.weight)
         return sums, (best, jnp.where(smooth & unrivalled & small, 0.0, 1.0))
@@ -109,8 +110,9 @@ def step(grid: Grid, loss: Loss, state: State, points: Points) -> tuple[State, F
         (sums, moments), (points, log_x) = carried, rows
         t = log_x - last_log_x
         terms = radau.terms(t, points.y - last_y, points.weight * loss.fade(-t))
-        sums, results = tracker.step(sums, points, log_x)
-        return (sums, accumulate(moments, jnp.ones_like(t), terms)), results
+        moments = keep(accumulate(moments, jnp.ones_like(t), terms))
+        sums, results = tracker.step(sums, points, log_x, _STRAIGHT * radau.scatter(moments) / loss.fade(-t))
+        return (sums, moments), results
 
     carried, blank = (tracker.sums, radau.start(log_x.shape[2])), jnp.zeros_like(log_x)
     out = (Best._make(blank for _ in Best._fields), blank)
