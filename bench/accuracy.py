@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import postacc_jax as pa
-from bench.data import lcdb
+from bench.data import lcdb, synthetic
 from bench.oracle import compare, random_trends
 
 
@@ -32,7 +32,7 @@ def pow3(sets, count, known):
             traces = pa.fit_traces(curves, "pow3", anchor, recency)
             found = [c for *_, c in comparisons(traces, 10**9 if name == "taggers" else count, 4, known)]
             excess = np.array([c.excess(1e-6) for c in found])
-            gap = f"{max(c.forecast_gap for c in found):.1e}" if name == "taggers" else ""
+            gap = f"{max(c.forecast_gap for c in found):.1e}" if name in ("taggers", "long") else ""
             row = f"{len(found):7} {(excess > 1).sum():7} {excess.max():15.2g} {gap:>21}"
             print(f"{name:9} {anchor:6} {recency:7} {row}", flush=True)
 
@@ -68,6 +68,7 @@ def main():
         "taggers": pa.example_curves(),
         "LCDB 1.0": lcdb(arguments.folder, "10"),
         "LCDB 1.1": lcdb(arguments.folder, "11"),
+        "long": pa.Curves(*synthetic(64, 1600, seed=1)),
     }
     with shelve.open(arguments.cache) if arguments.cache else shelve.Shelf({}) as known:
         if arguments.only != "families":

@@ -33,9 +33,10 @@ def fit(sizes, scores, pattern="pow3", **settings):
     return traces.params, traces.slope, traces.status, traces.sse
 
 
-def cost(name, count, levels, pattern=None, repeats=3, **settings):
+def cost(name, count, levels, pattern=None, repeats=5, noise=0.0, **settings):
     """Seconds for each trend that exists."""
     sizes, scores = from_family(name, count, levels)
+    scores = np.minimum(scores + np.random.default_rng(1).normal(0, noise, scores.shape), 100)
     seconds = best_time(lambda: fit(sizes, scores, pattern or name, **settings), repeats)
     return seconds / count / (levels + 1 - len(peers.PEERS[name].ranges))
 
@@ -68,7 +69,7 @@ def beside_minpack(name, count, levels, target, pattern=None):
         minpack(name, max(1, 320 // levels), levels, pattern),
     )
     figure = (
-        f"{ours * 1e6:6.2f} us, MINPACK {theirs * 1e6:5.0f} us: {theirs / ours:6.1f}x, better on {beaten:.1%}"
+        f"{ours * 1e6:7.3f} us, MINPACK {theirs * 1e6:5.0f} us: {theirs / ours:6.1f}x, better on {beaten:.1%}"
     )
     report(
         f"{pattern.name if pattern else name}, {count:,} curves of {levels:,} levels",
@@ -133,7 +134,14 @@ def pow3():
     for count, levels, target in ((1000, 1600, 250), (10_000, 160, 150), (100_000, 16, 80)):
         costs[levels] = beside_minpack("pow3", count, levels, target)
         other_peers(levels, costs[levels])
-    beside_minpack("pow3", 64, 1600, 250)
+    for count in (700, 64):
+        beside_minpack("pow3", count, 1600, 250)
+    report("one curve of 1,600 levels", f"{cost('pow3', 1, 1600) * 1e6:6.2f} us")
+    for noise in (0.5, 1, 2):
+        report(
+            f"pow3 with {noise} points of noise, 1,600 levels",
+            f"{cost('pow3', 1000, 1600, noise=noise) * 1e6:6.2f} us",
+        )
     ratio = cost("pow3", 1000, 16_000, repeats=1) / costs[1600]
     report("cost of a trend, 16,000 levels against 1,600", f"{ratio:.2f}x", "at most 1.3x", ratio <= 1.3)
     report("pow3 with recency 2, 1,600 levels", f"{cost('pow3', 1000, 1600, recency=2) * 1e6:6.2f} us")
@@ -142,7 +150,7 @@ def pow3():
 def families():
     for name, pattern in (*((name, None) for name in pa.PATTERNS), ("mmf4", USER)):
         on_grid = (pattern or pa.PATTERNS[name]).structure.grid
-        beside_minpack(name, 256 if on_grid else 40, 1600, 100 if on_grid else 20, pattern)
+        beside_minpack(name, 1000 if on_grid else 40, 1600, 100 if on_grid else 20, pattern)
         beside_minpack(name, 10_000 if on_grid else 200, 16, 2, pattern)
     for name in ("pow3", "mmf4"):
         for count, levels in ((100, 16), (4, 160)):
