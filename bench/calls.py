@@ -50,8 +50,8 @@ def sweep(curves, **settings):
 
 
 def wide_sweep(curves):
-    """Twelve curves, under one setting for every twenty."""
-    return sweep(curves[:12], anchors=np.linspace(0, 1, len(curves) // 20))
+    """Twelve curves, under one setting for every fifty."""
+    return sweep(curves[:12], anchors=np.linspace(0, 1, len(curves) // 50))
 
 
 def reading(read):

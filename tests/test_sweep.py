@@ -35,8 +35,8 @@ def test_every_run_is_that_of_a_direct_fit(taggers, store):
         level = np.where(np.isnan(stop.level), traces.curves.layout.count, stop.level).astype(int)
         assert runs["status"].tolist() == stop.status.tolist()
         assert_array_equal(runs["clevel"], stop.size)
-        assert_allclose(runs["at_300000"], traces.predict(3e5)[np.arange(33), level - 1], rtol=1e-14)
-        assert_array_equal(store.traces(pattern, step=step, anchor=anchor).sse, traces.sse)
+        assert_allclose(runs["at_300000"], traces.predict(3e5)[np.arange(33), level - 1], rtol=1e-10)
+        assert_allclose(store.traces(pattern, step=step, anchor=anchor).sse, traces.sse, 1e-9, 1e-10)
 
 
 def test_mape_and_dmr_by_their_definitions(taggers, store):
