@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 BIN = $(VENV)/bin
 
 .PHONY: demo test lint
@@ -10,12 +11,13 @@ demo: $(VENV)/base
 	$(BIN)/postacc report build/demo.h5 --out build/report.html --force
 
 test: lint
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n $(WORKERS)
 
+# Types are checked on Python 3.11. Later ones get NumPy 2.6, whose stubs take mypy over ten minutes.
 lint: $(VENV)/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	if $(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 12))'; then $(BIN)/mypy; fi
 	PYTHONPATH=.:kernels $(BIN)/lint-imports
 
 $(VENV)/base: pyproject.toml
@@ -23,6 +25,7 @@ $(VENV)/base: pyproject.toml
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-$(VENV)/dev: $(VENV)/base
+$(VENV)/dev: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
-	touch $@
+	touch $@ $(VENV)/base

@@ -20,7 +20,8 @@ ARGUMENTS = ["--anchors", "0,1", "--chunk-size", "300", "--min-gains", "1"]
 PAPER = {"at": [3e5, 5e5, 8e5], "window": (3e5, 8e5)}
 # The command, sending itself a signal as it is about to write its eighth chunk.
 SIGNALLED = """
-import os, sys, time
+import os, signal, sys, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 from postacc_jax.cli import main
 from postacc_jax.store import writer
 write, writer._COMMIT_SECONDS = writer.Writer.write, 0
