@@ -99,3 +99,11 @@ def test_thinning_spreads_evenly():
 def test_refusals(sizes, scores, options, message):
     with pytest.raises(pa.InputError, match=message):
         pa.Curves(sizes, scores, **options)
+
+
+@pytest.mark.parametrize(
+    ("scores", "kind"),
+    [([0.5, 1, np.inf], "fraction"), ([0.5, np.nan, 1.1], "percent"), ([0.5] * 99 + [2], "percent")],
+)
+def test_an_accuracy_without_a_kind_has_the_unit_of_its_range(scores, kind):
+    assert pa.Curves(np.arange(len(scores)) + 1, scores).kind == kind

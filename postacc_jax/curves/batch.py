@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves.kinds import Kind, find_kind
+from postacc_jax.curves.kinds import Kind, accuracy_kind, find_kind
 from postacc_jax.curves.ragged import Ragged
 from postacc_jax.errors import InputError
 
@@ -20,7 +20,8 @@ class Curves:
 
     `scores` is one curve, a 2-D batch or a list of curves of different lengths. `sizes` and `weights` have
     the same form, or are one grid for all. Observations may come in any order. Scores that are NaN or
-    infinite are missing. Scores at a repeated size are averaged, and so are their weights.
+    infinite are missing. Scores at a repeated size are averaged, and so are their weights. Without a
+    `kind` the scores are an accuracy: a percentage if one passes 1, and else a fraction.
 
     >>> curves = Curves([100, 200, 200, 400], [80, 84, 86, 88], kind="percent")
     >>> curves.scores
@@ -40,7 +41,7 @@ class Curves:
         self,
         sizes: ArrayLike | Sequence[ArrayLike],
         scores: ArrayLike | Sequence[ArrayLike],
-        kind: str = "percent",
+        kind: str | None = None,
         weights: ArrayLike | Sequence[ArrayLike] | None = None,
         keys: Sequence[Any] | pd.Index | None = None,
     ) -> None:
@@ -48,25 +49,13 @@ class Curves:
         layout = Ragged(count)
         size = _flatten(sizes, "sizes", count)[0]
         weight = None if weights is None else _flatten(weights, "weights", count)[0]
-        index = (
-            pd.RangeIndex(len(count))
-            if keys is None
-            else keys
-            if isinstance(keys, pd.Index)
-            else pd.Index(keys)
-        )
-        if len(index) != len(count):
-            raise InputError(f"{len(index)} keys for {len(count)} curves")
-        defaults = ["curve"] if index.nlevels == 1 else [f"key_{i}" for i in range(index.nlevels)]
-        index = index.set_names(
-            [str(name or default) for name, default in zip(index.names, defaults, strict=True)]
-        )
+        index, scale = _index(keys, len(count)), accuracy_kind(score) if kind is None else find_kind(kind)
 
         def place(i: int) -> str:
             return f"curve {index[layout.owner[i]]}, observation {layout.level[i]}"
 
-        check(size, score, weight, find_kind(kind), place)
-        vars(self).update(vars(self.from_flat(*tidy(layout, size, score, weight), find_kind(kind), index)))
+        check(size, score, weight, scale, place)
+        vars(self).update(vars(self.from_flat(*tidy(layout, size, score, weight), scale, index)))
 
     @classmethod
     def from_flat(
@@ -177,6 +166,18 @@ def _end_to_end(values: Any) -> tuple[Flat, np.ndarray]:
     if joined.dtype.kind == "c":
         raise TypeError("not complex ones")
     return np.ma.filled(joined.astype(float), np.nan).reshape(lengths.sum()), lengths
+
+
+def _index(keys: Sequence[Any] | pd.Index | None, count: int) -> pd.Index:
+    """The keys, with a name for each of their columns."""
+    keys = pd.RangeIndex(count) if keys is None else keys
+    index = keys if isinstance(keys, pd.Index) else pd.Index(keys)
+    if len(index) != count:
+        raise InputError(f"{len(index)} keys for {count} curves")
+    defaults = ["curve"] if index.nlevels == 1 else [f"key_{i}" for i in range(index.nlevels)]
+    return index.set_names(
+        [str(name or default) for name, default in zip(index.names, defaults, strict=True)]
+    )
 
 
 def _flatten(values: Any, name: str, count: np.ndarray | None) -> tuple[Flat, np.ndarray]:

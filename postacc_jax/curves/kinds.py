@@ -3,6 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+from jaxtyping import Float
+
 from postacc_jax.errors import InputError
 
 
@@ -56,3 +59,12 @@ def find_kind(name: str) -> Kind:
     if name not in KINDS:
         raise InputError(f"unknown kind {name!r}: choose from {', '.join(KINDS)}")
     return KINDS[name]
+
+
+def accuracy_kind(scores: Float[np.ndarray, " observation"]) -> Kind:
+    """The unit of an accuracy, from its range."""
+    fraction = KINDS["fraction"]
+    # The first few scores settle most cases, without a pass over them all.
+    return (
+        KINDS["percent"] if any(fraction.beyond(part).any() for part in (scores[:64], scores)) else fraction
+    )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import KINDS, Curves
+from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import Ragged
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts.answers import Forecast, forecast
@@ -61,9 +61,7 @@ class Monitor:
         return self.curves.kind
 
     def _all_observations(self) -> Curves:
-        sizes, scores = np.array([self._sizes]), np.array([self._scores])
-        unit = "percent" if KINDS["fraction"].beyond(scores).any() else "fraction"
-        return Curves(sizes, scores, self._kind or unit)
+        return Curves(np.array([self._sizes]), np.array([self._scores]), self._kind)
 
     def _with(self, size: float, score: float) -> Curves:
         """An ordinary next observation needs no new check of the others."""
