@@ -10,6 +10,7 @@ from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts import Comparison, Forecast, Gain, compare, forecast, gain
 from postacc_jax.forecasts.comparison import HORIZON, SAME_DATA, groups_of, largest_sizes
+from postacc_jax.forecasts.outlook import Outlook
 from postacc_jax.store import Store
 
 GROWTH = (2, 10)  # the multiples of a curve's last size whose gains are given
@@ -49,7 +50,7 @@ def _within(store: Store, wanted: str | None) -> str | None:
     """Curves of different corpora are kept apart even if that leaves each alone."""
     columns = store.curves.keys.names
     if wanted is None:
-        usual = (names.match(name, columns) for name in (*SAME_DATA, "task", "benchmark"))
+        usual = (names.match(name, columns) for name in SAME_DATA)
         return store.settings.get("within") or next(filter(None, usual), None)
     if (column := names.match(wanted, columns)) is None and wanted != "none":
         raise InputError(f"cannot compare within {wanted!r}: the curves are named by {', '.join(columns)}")
@@ -64,6 +65,7 @@ def find(store: Store, at: float | None, within: str | None, coverage: float) ->
     sizes = np.where(swept > largest, swept, HORIZON * largest) if at is None else at
     size, score = (pick(flat, curves.layout.last) for flat in (curves.size, curves.score))
     start = np.nan_to_num(size, nan=1.0)[:, None]
-    comparison = compare(curves, sizes, coverage, within, crossings=False)
-    gains, band = gain(curves, start * GROWTH, coverage), forecast(curves, start * BAND, coverage)
+    outlook = Outlook.of(curves)
+    comparison = compare(outlook, sizes, coverage, within, crossings=False)
+    gains, band = gain(outlook, start * GROWTH, coverage), forecast(outlook, start * BAND, coverage)
     return Findings(curves, size, score, within, group, comparison, gains, band)
