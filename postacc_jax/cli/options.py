@@ -43,6 +43,9 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--kind", help="percent, fraction, percent_error, error, loss or reward")
     group.add_argument("--weights", metavar="COLUMN", help="the column of the observations' weights")
     group.add_argument("--decimal", metavar="MARK", help="the decimal mark, . or ,")
+    group.add_argument(
+        "--encoding", help="of a text file that is not UTF-8, UTF-16 or Windows-1252, such as cp1251"
+    )
 
 
 def read_input(arguments: argparse.Namespace) -> "Curves":
@@ -50,10 +53,8 @@ def read_input(arguments: argparse.Namespace) -> "Curves":
     from postacc_jax.curves import read_curves
     from postacc_jax.curves.table import EXAMPLE
 
-    options = {
-        name: getattr(arguments, name) for name in ("size", "score", "by", "kind", "weights", "decimal")
-    }
-    curves = read_curves(arguments.files or EXAMPLE, **options)
+    given = ("size", "score", "by", "kind", "weights", "decimal", "encoding")
+    curves = read_curves(arguments.files or EXAMPLE, **{name: getattr(arguments, name) for name in given})
     aside = sys.stderr if getattr(arguments, "json", False) else sys.stdout
     for line in curves.notes:
         print(printable(line), file=aside, flush=True)

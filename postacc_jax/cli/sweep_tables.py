@@ -8,7 +8,7 @@ from postacc_jax.cli.printing import table
 from postacc_jax.store import Store
 from postacc_jax.store.layout import BLOCK_COLUMNS
 from postacc_jax.traces.stopping import REASONS, Limit
-from postacc_jax.wording import cell, printable, score
+from postacc_jax.wording import amount, cell, printable, score
 
 _ROWS = 40
 _SETTINGS = ("pattern", *BLOCK_COLUMNS, *Limit._fields)
@@ -35,7 +35,7 @@ def _runs(store: Store) -> list[str]:
     """Like the paper's Table 1."""
     runs = store.read_runs(slice(_ROWS))
     naming = [*runs.columns[: store.curves.keys.nlevels], *_varying(store), "status"]
-    columns = _cells(runs, naming) | {"CLevel": [cell(v, ",.10g") for v in runs["clevel"]]}
+    columns = _cells(runs, naming) | {"CLevel": [amount(v) for v in runs["clevel"]]}
     for name in ("asymptote", *runs.columns[store.curves.keys.nlevels :]):
         if name == "asymptote" or name.startswith(("at_", "forecast_")):
             columns[name.replace("_", " ")] = [score(v, store.kind) for v in runs[name]]

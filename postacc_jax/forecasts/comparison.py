@@ -22,7 +22,7 @@ from postacc_jax.forecasts.outlook import Outlook, PerCurve, band_odds, between,
 # Learners on the same data err alike. This share of a forecast's spread is its own, and decides the lead.
 OWN_SPREAD = 0.6
 LOOK_AHEAD = 10  # doublings beyond `at` in which a crossing is sought
-SAME_DATA = ("corpus", "dataset")  # the columns that group curves where the user names none
+SAME_DATA = ("corpus", "dataset", "task", "benchmark")  # group curves where the user names no column
 HORIZON = 4  # where the user names no size, curves are compared at this many times their group's largest
 _ODDS = np.linspace(-7, 7, 15)
 _STEPS = np.linspace(0, 1, 129) ** 2  # of the search for a crossing

@@ -101,6 +101,13 @@ def test_corpora_stay_apart_in_any_letter_case_and_wide_names_line_up(tmp_path, 
     assert latin.index("87.50") == wide.index("78.50")
 
 
+def test_tasks_stay_apart_in_a_named_encoding(tmp_path, capsys):
+    rows = (f"{name},{x},{90 - 10 / x}\n" for name in ("Łódź,a", "Łódź,b", "Žilina,a") for x in (1, 2, 4))
+    (path := tmp_path / "curves.csv").write_text("task,model,size,accuracy\n" + "".join(rows), "cp1250")
+    assert main(["compare", str(path), "--encoding", "cp1250"]) == 0
+    assert "task Łódź, at size 16" in capsys.readouterr().out
+
+
 def test_the_example_is_compared_corpus_by_corpus(capsys, taggers):
     assert main(["compare", "--json"]) == 0
     groups = json.loads(capsys.readouterr().out)["groups"]
