@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Shaped
+from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import pick
 from postacc_jax.errors import InputError
+from postacc_jax.forecasts.lines import last_up_to
 from postacc_jax.forecasts.outlook import AHEAD, Bands, Outlook, PerCurve, band_odds, long_enough
 from postacc_jax.traces.result import checked_sizes
 
@@ -166,6 +167,18 @@ def first_crossing(
     return np.where(met.any(axis=-1), b - share * (b - a), np.inf)
 
 
+def _first_reaching(curves: Curves, goal: PerCurve) -> Int[np.ndarray, " curve"]:
+    """The first score that reaches a rising goal, or -1. So must the mean within 5% of its size: noise alone may."""
+    layout = curves.layout
+    over = curves.scale.mirror(curves.score) - layout.spread(goal)
+    total, reaches = layout.accumulate(np.add, over), over >= 0
+    at = np.flatnonzero(reaches)
+    before, last = (last_up_to(curves, layout.owner[at], curves.size[at] * share) for share in (0.95, 1.05))
+    earlier = np.where(before >= layout.start[layout.owner[at]], total[before], 0.0)
+    reaches[at] = total[last] >= earlier
+    return layout.first(reaches)
+
+
 def size_for(curves: Curves | Outlook, target: ArrayLike, coverage: float = 0.9) -> SizeFor:
     """The size at which each curve reaches a score: where its forecast does, and both ends of the interval.
 
@@ -182,8 +195,8 @@ def size_for(curves: Curves | Outlook, target: ArrayLike, coverage: float = 0.9)
     for score in targets[kind.beyond(targets)][:1]:
         raise InputError(f"the target {score:g} is beyond {kind.bound:g}, the bound of the kind {kind.name}")
 
-    goal, layout = kind.mirror(targets), curves.layout
+    goal = kind.mirror(targets)
     ahead = outlook.in_parts(lambda part: first_crossing(AHEAD, part.bands(coverage) - goal[part.rows, None]))
-    past = pick(curves.size, layout.first(kind.mirror(curves.score) >= layout.spread(goal)))
+    past = pick(curves.size, _first_reaching(curves, goal))
     value, high, low = np.where(np.isnan(past), outlook.last_size * np.exp2(ahead), past)
     return SizeFor(curves, targets, value, low, high, coverage=coverage)

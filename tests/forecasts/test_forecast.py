@@ -137,6 +137,15 @@ def test_gain_is_positive_for_a_falling_error():
     assert 0 < g.low < g.value < g.high
 
 
+def test_a_dip_of_noise_does_not_reach_a_target():
+    x = np.arange(1, 20_001) * 10.0
+    curves = pa.Curves(x, 2 + 30 * x**-0.37 + np.random.default_rng(0).normal(0, 0.08, len(x)), "loss")
+    for target, status, error in ((2.5, "reached", 0.05), (2.25, "expected", 0.4)):
+        need = pa.size_for(curves, target)
+        assert need.status[0] == status
+        assert abs(np.log(need.value[0] / ((target - 2) / 30) ** (-1 / 0.37))) < error
+
+
 def test_size_for_inverts_the_law_and_the_forecast():
     curves = pa.Curves(SIZES, np.tile(law(SIZES), (3, 1)))
     need = pa.size_for(curves, [law(2e5), 80, 99.9])
