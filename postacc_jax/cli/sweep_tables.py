@@ -51,6 +51,10 @@ def _runs(store: Store) -> list[str]:
         lines.append(f"... and {store.run_count - _ROWS:,} more runs")
     if cut.any():
         lines.append("* the CLevel is inside the window, so the run is scored only beyond it")
+    if runs["anchor"].any():
+        lines.append(
+            "the anchor draws the asymptote to the bound; for what a size will bring, see postacc forecast"
+        )
     return lines
 
 

@@ -152,6 +152,8 @@ def where_to_stop(found: Findings, runs: Runs) -> Answer:
             f"Measuring can stop on {stopped.sum():,} of {count:,} curves, at a median size of "
             f"{rough(float(np.median(clevel[stopped])))}, or {np.median(share[stopped]):.0%} of the last size."
         )
+    if len(every) > 1:
+        headline += f" Under some setting, {np.isfinite(every).any(axis=0).sum():,} of {count:,} stop."
     first = f", the first of {len(every):,} settings" if len(every) > 1 else ""
     notes = [f"This is under {describe(runs.settings())}{first}."]
     reasons = Counter(status[~stopped]).most_common()

@@ -18,7 +18,7 @@ _MEANINGS = {
     "status": "stopped, or why not",
     "clevel": "the size at which the run stops",
     "level": "how many observations it took",
-    "asymptote": "of the trend at the stop, or of the last trend",
+    "asymptote": "of the trend at the stop, or of the last trend. An anchor draws it to the bound",
     "mape": "the trend's mean percentage error beyond the stop",
     "dmr": "the percentage of other runs that it is ordered rightly against",
     "holdout_error": "in points, on observations that the trends had not seen",
