@@ -1,6 +1,5 @@
 PYTHON ?= python3
 VENV ?= .venv
-WORKERS ?= 2
 BIN = $(VENV)/bin
 
 .PHONY: demo test lint
@@ -11,7 +10,7 @@ demo: $(VENV)/base
 	$(BIN)/postacc report build/demo.h5 --out build/report.html --force
 
 test: lint
-	$(BIN)/python -m pytest -n $(WORKERS)
+	$(BIN)/python -m pytest -n 2
 
 # Types are checked on Python 3.11. Later ones get NumPy 2.6, whose stubs take mypy over ten minutes.
 lint: $(VENV)/dev
@@ -27,5 +26,5 @@ $(VENV)/base: pyproject.toml
 
 $(VENV)/dev: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[dev]"
 	touch $@ $(VENV)/base
