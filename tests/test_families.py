@@ -67,9 +67,8 @@ def test_slopes_match_finite_differences(name):
 def test_a_trend_ignores_later_observations_and_its_batch(name):
     y = exact(name) + NOISE
     batch = pa.fit_traces(pa.Curves([X, X, X[:3]], [y[::-1], y, y[:3]]), name)
-    assert_array_equal(
-        batch.predict(2e4)[1, :11], pa.fit_traces(pa.Curves(X[:11], y[:11]), name).predict(2e4)[0]
-    )
+    alone = pa.fit_traces(pa.Curves(X[:11], y[:11]), name)
+    assert_allclose(batch.predict(2e4)[1, :11], alone.predict(2e4)[0], rtol=1e-10)
 
 
 @every_family

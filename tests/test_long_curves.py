@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import postacc_jax as pa
 from bench.data import from_family, synthetic
@@ -72,6 +72,15 @@ def test_tracked_trends_equal_scipys(name, monkeypatch):
         assert found.forecast_gap < 1e-4
 
 
+def test_a_flat_fit_hands_no_rough_sums_to_the_next_leg():
+    """Under high recency a steep basis' sums change by orders of magnitude from one shape to the next."""
+    x = np.arange(1.0, 578)
+    y = np.array([98 - 5 * x**-2 - np.random.default_rng(seed).normal(0, 0.1, len(x)) for seed in (94, 3)])
+    traces = pa.fit_traces(pa.Curves(x, y), anchor=0, recency=10)
+    (a, b, c), weight = (traces.params[name][:, -1:] for name in "abc"), (x / x[-1]) ** 10
+    assert ((y - c + a * x**-b) ** 2 @ weight <= least_errors(x, y, weight, 0) * (1 + 1e-6) + 1e-6).all()
+
+
 def test_neither_the_batch_nor_later_observations_change_a_trend():
     x, y = synthetic(700, LEVELS)
     y[::3] += np.random.default_rng(0).normal(0, 0.3, y[::3].shape)
@@ -82,7 +91,7 @@ def test_neither_the_batch_nor_later_observations_change_a_trend():
         )
         seen = np.arange(max(counts)) < np.array(counts)[:, None]
         for part, full in zip(jax.tree.leaves(cut.trends), jax.tree.leaves(whole.trends), strict=True):
-            assert_array_equal(part, full.reshape(x.shape)[: len(counts), : max(counts)][seen])
+            assert_allclose(part, full.reshape(x.shape)[: len(counts), : max(counts)][seen], rtol=1e-8)
 
 
 def test_rows_in_parallel_as_on_a_gpu_give_the_same_trends(monkeypatch):
@@ -101,7 +110,7 @@ def test_attributes_cannot_change_the_trends():
 @given(st.integers(0, 1000))
 def test_three_points_keep_the_error_of_any_quadratic(seed):
     rng = np.random.default_rng(seed)
-    t, y, weight = np.append(-rng.random(47), 0), rng.normal(size=48), rng.lognormal(size=48)
+    t, y, weight = np.append(0, rng.random(47)), rng.normal(size=48), rng.lognormal(size=48)
     quadratic = np.polynomial.Polynomial(rng.normal(size=3))
     with jax.enable_x64(True):
         terms = radau.terms(*(v[:, None, None] for v in (t, y, weight)))

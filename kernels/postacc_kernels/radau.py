@@ -21,7 +21,7 @@ _OF_T, _OF_Y = np.array([[0, 1, 2, 3, 4, 0, 1, 2, 0], [0, 0, 0, 0, 0, 1, 1, 1, 2
 
 
 class Rule(NamedTuple):
-    """Three rows, rising to t = 0. A weight is not positive where the moments have too few distinct t."""
+    """Three rows, rising from t = 0. A weight is not positive where the moments have too few distinct t."""
 
     t: Lanes
     y: Lanes
@@ -34,7 +34,7 @@ def start(lanes: int) -> Moments:
 
 
 def terms(t: Lanes, y: Lanes, weight: Lanes) -> Moments:
-    """What each point adds to the moments. No t may be above 0."""
+    """What each point adds to the moments. No t may be under 0."""
     return weight * whole_powers(t, _OF_T) * whole_powers(y, _OF_Y)
 
 
@@ -51,7 +51,7 @@ def rule(moments: Moments) -> Rule:
     # The free nodes are the roots of the quadratic that is orthogonal to t and to t**2.
     det = m[2] * m[2] - m[1] * m[3]
     middle, product = keep(((m[2] * m[3] - m[1] * m[4]) / (2 * det), (m[3] * m[3] - m[2] * m[4]) / det))
-    side = np.array([-1.0, 1.0, 0.0])[:, None, None]
+    side = np.array([0.0, -1.0, 1.0])[:, None, None]
     t = keep(abs(side) * middle + side * jnp.sqrt(middle * middle - product))
     # A node's weight is the sum of its Lagrange polynomial, which has its roots at the other two.
     u, v = jnp.roll(t, 1, 0), jnp.roll(t, 2, 0)

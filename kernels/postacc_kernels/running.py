@@ -27,7 +27,6 @@ def accumulate(
     """`v[i] = factor[i] * v[i - 1] + term[i]`. A factor of 0 forgets the past, even an infinite one."""
 
     def chain(past: Array, factor: Array, term: Array) -> Array:
-        # Only one product can fuse with this sum, so it rounds the same way at every width.
         return jnp.where(factor == 0, 0.0, factor * past) + term
 
     if len(term) > 1:

@@ -70,7 +70,7 @@ def scan(grid: Grid, pulled: Pulled, sums: Sums) -> Scan:
     low, high = jnp.maximum(at - 1, 0) - centre, jnp.minimum(at + 1, grid.end) - centre
     top = peak.EVEN.climb(fits.root, *keep((jnp.minimum(at - centre, high), low, high)))
     fit, smooth = pulled.interpolate(fits, top)
-    allowed = pulled.allowed(fit)
+    allowed = pulled.allowed(pulled.total - fit.root**2)
     doubt = jnp.where(
         second > fit.root * jnp.abs(fit.root) + allowed, other + 1, jnp.where(smooth, 0, node + 1)
     )

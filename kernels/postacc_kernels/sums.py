@@ -4,6 +4,7 @@ At a fixed shape the best offset and amplitude follow from the basis' weighted m
 covariance with y. They are kept in Welford's form. Between shapes the fit is interpolated.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -16,7 +17,10 @@ from postacc_kernels.running import accumulate, previous, running_mean
 
 
 class Loss(NamedTuple):
-    """`sum(weight * (x / last x)**decay * (y - f(x))**2) + pull * (target - f(inf))**2`."""
+    """`sum(weight * (x / last x)**decay * (y - f(x))**2) + pull * (target - f(inf))**2`.
+
+    For a learning curve, the target is its bound, the pull its anchor and the decay its recency.
+    """
 
     target: Either
     pull: Either
@@ -112,9 +116,13 @@ class Pulled(NamedTuple):
         offset = self.target + (1 - self.link / self.weight) * (self.gap - self.sign * amplitude * fit.mean)
         return Best(rate, amplitude, offset, jnp.maximum(self.total - root * root, 0.0))
 
-    def allowed(self, fit: Fits) -> Lanes:
+    def allowed(self, sse: Lanes) -> Lanes:
         """By how much a fit may miss the least squared error."""
-        return 2e-7 * (self.total - fit.root**2) + 3e-10 * self.total
+        return 2e-7 * sse + 3e-10 * self.total
+
+    def drift(self, fits: Fits, scale: Lanes, error: Callable[[Nodes], Lanes]) -> Lanes:
+        """The share of the explained error that is lost by interpolating the amplitude and the offset."""
+        return (error(fits.scale) / scale) ** 2 + self.weight * (scale * error(fits.mean)) ** 2
 
     def interpolate(self, fits: Fits, top: Peak) -> tuple[Fits, Array]:
         """The fit at the peak, and whether interpolation adds no more to its squared error than is allowed."""
@@ -123,7 +131,5 @@ class Pulled(NamedTuple):
         error = top.error(fits.root)
         shift = jnp.minimum(4 * error / (jnp.abs(top.curvature) + 1e-300), 1.0)
         excess = jnp.abs(fit.root) * (4 * error * shift + jnp.abs(top.curvature) * top.last_step**4)
-        drift = (top.error(fits.scale) / fit.scale) ** 2 + self.weight * (
-            fit.scale * top.error(fits.mean)
-        ) ** 2
-        return fit, excess + error * error + fit.root**2 * drift <= self.allowed(fit)
+        drift = self.drift(fits, fit.scale, top.error)
+        return fit, excess + error * error + fit.root**2 * drift <= self.allowed(self.total - fit.root**2)

@@ -3,10 +3,11 @@
 Late in a series the optimum moves little. So the grid is scanned once, at the leg's start, and only a few shapes
 around the optimum get sums at every point. The whole leg then enters the grid's sums as three points.
 
-The leg's points add to every shape's squared error at least their scatter about a straight line. So while the
-tracked error is below that plus what the other shapes had at the scan, the tracked optimum is the global one.
+Every shape is nearly straight over a leg, so the leg adds to its squared error nearly the points' scatter about a
+line, or more. While the tracked error is below that plus what the other shapes had at the scan, none has overtaken.
 """
 
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -54,7 +55,8 @@ class _Tracker:
             weights = keep(peak.EVEN.weights((centre - scan.centre + places).swapaxes(0, 1)))
             return peak.dot(weights, values).swapaxes(0, 1)
 
-        mean, var, cov = pulled.sums(keep(Fits._make(between(values, places) for values in scan.fits)))
+        fits = keep(Fits._make(between(values, places) for values in scan.fits))
+        mean, var, cov = pulled.sums(fits)
         self.sums = state.sums._replace(mean=mean, var=var, cov=cov)
 
         # The bounds of the shape are places to rest at. The ends of the reach are not.
@@ -62,8 +64,12 @@ class _Tracker:
         self.high = keep(jnp.minimum(grid.end - centre, _REACH))
         inside = (centre + _RIVALS >= 0) & (centre + _RIVALS <= grid.end)
         beside = jnp.where(inside, between(scan.fits.root, _RIVALS) ** 2, 0.0).max(axis=1, keepdims=True)
+        # A scan overlooks rough sums where its fit explains little, but the leg's fits may explain everything.
+        error = partial(peak.EVEN.error, place=centre - scan.centre)
+        drift = pulled.drift(scan.fits, fits.scale, error).max(axis=1, keepdims=True)
+        sound = (scan.doubt == 0) & (pulled.total * drift <= 2 * pulled.allowed(scan.best.sse))
         # The least squared error of the shapes that are not tracked.
-        self.rival = keep(jnp.where(scan.doubt == 0, pulled.total - jnp.maximum(beside, scan.second), 0.0))
+        self.rival = keep(jnp.where(sound, pulled.total - jnp.maximum(beside, scan.second), -jnp.inf))
         # A basis bends over the distance from the first x, or over 1 if that is less. Decaying weights bend too.
         bend = 1.0 if loss.decay is None else jnp.minimum(2 / loss.decay, 1.0)
         self.widest = keep(_WIDEST * jnp.minimum(state.sums.log_x - state.first_log_x, bend))
@@ -87,13 +93,13 @@ class _Tracker:
 
 
 def _absorb(grid: Grid, loss: Loss, state: State, rule: radau.Rule, log_x: Lanes, y: Lanes) -> State:
-    """The state after a leg whose rule is measured from its last point."""
+    """The state after a leg whose rule is measured from its first point."""
     at, first = log_x + rule.t, jnp.zeros(rule.t.shape, bool)
-    three = keep((Points(jnp.exp(at), y + rule.y, rule.weight / loss.fade(-rule.t), first), at))
+    three = keep((Points(jnp.exp(at), y + rule.y, rule.weight * loss.fade(rule.t), first), at))
     after, _ = walk(
         lambda state, rows: (scanning.add(grid, loss, state, *rows), ()), 1, state, (), three, len(at)
     )
-    sums = after.sums._replace(var_y=after.sums.var_y + rule.leftover)
+    sums = after.sums._replace(var_y=after.sums.var_y + rule.leftover * loss.fade(rule.t[-1:]))
     return state._replace(length=state.length + LEG, sums=sums)
 
 
@@ -104,14 +110,14 @@ def step(grid: Grid, loss: Loss, state: State, points: Points) -> tuple[State, F
     """
     points = Points._make(v[:, None] for v in points)
     log_x = keep(log(points.x))
-    tracker, (last_log_x, last_y) = _Tracker(grid, loss, state), keep((log_x[-1:], points.y[-1:]))
+    tracker, (first_log_x, first_y) = _Tracker(grid, loss, state), keep((log_x[:1], points.y[:1]))
 
     def follow(carried: tuple[Sums, radau.Moments], rows: tuple[Points, Lanes]) -> tuple[Any, Any]:
         (sums, moments), (points, log_x) = carried, rows
-        t = log_x - last_log_x
-        terms = radau.terms(t, points.y - last_y, points.weight * loss.fade(-t))
+        t = log_x - first_log_x
+        terms = radau.terms(t, points.y - first_y, points.weight / (fade := loss.fade(t)))
         moments = keep(accumulate(moments, jnp.ones_like(t), terms))
-        sums, results = tracker.step(sums, points, log_x, _STRAIGHT * radau.scatter(moments) / loss.fade(-t))
+        sums, results = tracker.step(sums, points, log_x, _STRAIGHT * radau.scatter(moments) * fade)
         return (sums, moments), results
 
     carried, blank = (tracker.sums, radau.start(log_x.shape[2])), jnp.zeros_like(log_x)
@@ -120,4 +126,4 @@ def step(grid: Grid, loss: Loss, state: State, points: Points) -> tuple[State, F
     rule = radau.rule(moments)
     doubt = doubt.at[-1].set(jnp.where((rule.weight > 0).all(axis=0), doubt[-1], 1.0))
     fit, doubt = scanning.conclude(grid, state, points.x, log_x, best, doubt)
-    return _absorb(grid, loss, state, rule, last_log_x, last_y), fit, doubt
+    return _absorb(grid, loss, state, rule, first_log_x, first_y), fit, doubt

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
+Index = Int[np.ndarray, " chosen"]  # of series, or into the flat axis
+
 
 class Ragged:
     """Where each series lies on the flat axis."""

@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from postacc_jax.curves import Curves
+from postacc_jax.curves.ragged import Index
 from postacc_jax.traces.general import GeneralFit
-from postacc_jax.traces.legs import Index, Kernels, run_in_legs
+from postacc_jax.traces.legs import Kernels, run_in_legs
 from postacc_jax.traces.search import Strategy
 from postacc_jax.traces.settings import Settings
 from postacc_jax.traces.streams import run_along

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool
 
-from postacc_jax.curves.ragged import Ragged
+from postacc_jax.curves.ragged import Index, Ragged
 from postacc_jax.traces.tape import Positions, Tape, step_cost
 from postacc_jax.traces.workers import in_parallel, padded, worker_count
 from postacc_kernels import backend
@@ -20,8 +20,6 @@ from postacc_kernels.running import advance
 from postacc_kernels.scanning import State
 from postacc_kernels.sums import Loss
 from postacc_kernels.tracking import LEG
-
-Index = Int[np.ndarray, " chosen"]
 
 
 class Kernels(NamedTuple):
@@ -90,7 +88,8 @@ class _Batch:
 
 def run_in_legs(kernels: Kernels, tape: Tape, layout: Ragged, curves: Index) -> None:
     """Fills the tape for these curves, which are longer than a block."""
-    tape.results[1][:] = 0  # tracked trends that stay are in no doubt
+    _, doubt = tape.results
+    doubt[:] = 0  # only a scan writes it
     curves = curves[np.argsort(-layout.count[curves], kind="stable")]
     width, parts = _batches(curves, layout.count[curves], worker_count())
 

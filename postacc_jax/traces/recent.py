@@ -8,13 +8,12 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from postacc_jax.curves import Curves
-from postacc_jax.curves.ragged import pick
+from postacc_jax.curves.ragged import Index, pick
 
 Flat = Float[np.ndarray, " observation"]
-Index = Int[np.ndarray, " observation"]
 PLATEAU = 0.5  # points over two doublings
 _KNOWN: "WeakKeyDictionary[Curves, Recent]" = WeakKeyDictionary()
 

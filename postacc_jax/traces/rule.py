@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from postacc_jax.curves import Curves, Kind
-from postacc_jax.curves.ragged import Ragged, pick
+from postacc_jax.curves.ragged import Index, Ragged, pick
 from postacc_jax.traces.recent import Recent
 from postacc_jax.traces.settings import Settings
 from postacc_jax.traces.stopping import REASONS, Limit, Stop
@@ -21,7 +21,6 @@ from postacc_jax.traces.trends import Family, Status, Trends
 from postacc_jax.traces.workers import in_blocks
 from postacc_kernels.backend import Either, compiled, keep
 
-Index = Int[np.ndarray, " chosen"]  # into the flat axis
 Mask = Bool[np.ndarray, " chosen"]
 
 _AHEAD = (0, 1, 2, 4, 8, 16, math.inf)  # doublings, where a trend and its successor are compared

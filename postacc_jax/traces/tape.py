@@ -39,7 +39,7 @@ def _reader(
 
 
 class Tape:
-    """The rising curves' observations, and a result for each.
+    """The observations, mirrored so that they rise, and a result for each.
 
     `like` has the types and shapes of one result. Parts of a block that are None are not written.
     """
@@ -65,7 +65,7 @@ class Tape:
         return self._empty(self.rows, lanes)
 
     def read(self, position: Positions) -> Points:
-        x, y, weight, first = (read and read(position) for read in self._readers)
+        x, y, weight, first = (None if read is None else read(position) for read in self._readers)
         return Points(x, self._mirror(y), weight, first)
 
     def write(self, position: Positions, block: Any, lanes: Bool[np.ndarray, " lane"], rows: int) -> None:
