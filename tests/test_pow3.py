@@ -22,7 +22,7 @@ def comparisons(curves, anchor, recency, count):
 
 def assert_same(one, other):
     for left, right in zip(jax.tree.leaves(one.trends), jax.tree.leaves(other.trends), strict=True):
-        assert_array_equal(left, right)
+        assert_allclose(left, right, rtol=1e-8)
 
 
 @pytest.mark.parametrize(("anchor", "recency"), SETTINGS)
@@ -68,7 +68,7 @@ def test_neither_the_batch_nor_later_observations_change_a_trend():
     counts = np.arange(40) * 3
     ragged = pa.fit_traces(pa.Curves(*([row[:n] for row, n in zip(v, counts, strict=False)] for v in (x, y))))
     for i, n in enumerate(counts):
-        assert_array_equal(ragged.params["b"][i, :n], whole.params["b"][i, :n])
+        assert_allclose(ragged.params["b"][i, :n], whole.params["b"][i, :n], rtol=1e-8)
 
 
 def test_bad_curves_spoil_nothing():

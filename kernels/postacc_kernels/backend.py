@@ -21,7 +21,7 @@ class Tuning(NamedTuple):
     block: int  # elements in one call of an elementwise function
 
 
-CPU = Tuning(widths=(24, 72, 336), rows=144, stride=1, pool=72, table=1 << 18, block=1 << 13)
+CPU = Tuning(widths=(8, 72, 336), rows=144, stride=1, pool=72, table=1 << 18, block=1 << 13)
 GPU = Tuning(widths=(64, 1024, 8192), rows=288, stride=48, pool=1 << 14, table=1 << 23, block=1 << 20)
 
 

@@ -96,4 +96,4 @@ def run_in_legs(kernels: Kernels, tape: Tape, layout: Ragged, curves: Index) -> 
     def run(part: Index) -> None:
         _Batch(kernels, tape, width, layout.start[part], layout.count[part]).run()
 
-    in_parallel(run, parts)
+    in_parallel(run, parts, spare=1)

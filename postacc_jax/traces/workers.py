@@ -40,12 +40,13 @@ def as_worker(task: Callable[..., R], device: jax.Device) -> Callable[..., R]:
     return run
 
 
-def in_parallel(task: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel(task: Callable[[T], R], items: Iterable[T], spare: int = 0) -> list[R]:
+    """`spare` more threads than cores fill the gaps of a task that often waits for its kernels to wake."""
     items, run = list(items), as_worker(task, backend.device())
-    threads = min(worker_count(), len(items))
-    if threads <= 1:
+    cores = min(worker_count(), len(items))
+    if cores <= 1:
         return list(map(run, items))
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(cores + spare) as pool:
         return list(pool.map(run, items))
 
 
