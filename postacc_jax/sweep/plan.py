@@ -15,7 +15,7 @@ from postacc_jax.sweep.chunks import Chunk
 from postacc_jax.sweep.grid import Grid
 from postacc_jax.traces.settings import check_lengths
 
-CHUNK_SIZE = {"cpu": 900_000, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
+CHUNK_SIZE = {"cpu": 1_080_000, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
 _GENERAL_COST = 8  # the general solver's chunks are this much smaller
 
 
