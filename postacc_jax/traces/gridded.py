@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from postacc_jax.curves import Curves
 from postacc_jax.curves.ragged import Index
@@ -69,20 +69,23 @@ def _on_nodes(curves: Curves, family: Family, plan: Grid, settings: Settings) ->
 def _settle(
     curves: Curves,
     family: Family,
+    plan: Grid,
     settings: Settings,
     trends: Trends,
+    doubt: np.ndarray,
     doubted: Index,
-    rival: Float[np.ndarray, " chosen"],
 ) -> None:
-    """Refits some trends with the general solver, from their own shape and from a rival one."""
+    """Refits some trends with the general solver, from their own shape and from the one that their doubt names."""
     owner = np.searchsorted(curves.layout.end, doubted, "right")
     start, last = curves.layout.start[owner], np.flatnonzero(np.diff(owner, append=-1))
     layout, seen = curves.layout.select(owner[last], (doubted + 1 - start)[last])
     out = Trends.blank(len(trends.params), (layout.total,), Status.NONE)
     fit = GeneralFit(curves.subset(layout, seen, curves.keys[owner[last]]), family, settings, _POLISH, out)
     found, local = trends.params[family.model.nonlinear[0]][doubted], np.searchsorted(seen, doubted)
+    first = curves.size[start]
+    (rival,) = plan.shape(plan.rate(doubt[doubted] - 1.0, np), first)
     shapes = np.stack([np.where(np.isnan(found), rival, found), rival], axis=1)
-    fit.polish(local, np.stack(family.model.encode([shapes], curves.size[start, None]), axis=2))
+    fit.polish(local, np.stack(family.model.encode([shapes], first[:, None]), axis=2))
     fit.narrow_panels()
     for flat, values in zip(jax.tree.leaves(trends), jax.tree.leaves(out), strict=True):
         flat[doubted] = values[local]
@@ -94,12 +97,8 @@ def fit_on_grid(curves: Curves, family: Family, plan: Grid, settings: Settings) 
         plan = finer  # recency, or a fixed asymptote, makes the error change faster with the shape
     trends, doubt = _on_nodes(curves, family, plan, settings)
     layout, doubted = curves.layout, np.flatnonzero(doubt)
-
-    def settle(part: Index) -> None:
-        first = curves.size[layout.start[np.searchsorted(layout.end, part, "right")]]
-        _settle(curves, family, settings, trends, part, *plan.shape(plan.rate(doubt[part] - 1.0, np), first))
-
     if len(doubted):
         edges = layout.start[[group.start for group in layout.groups(len(doubt) >> 17)][1:]]
+        settle = partial(_settle, curves, family, plan, settings, trends, doubt)
         in_parallel(settle, filter(len, np.split(doubted, np.searchsorted(doubted, edges))))
     return trends

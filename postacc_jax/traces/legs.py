@@ -46,13 +46,17 @@ class _Batch:
         self.kernels, self.tape, self.out = kernels, tape, tape.block(width)
         self.at, self.left = np.resize(at, width), padded(left, width)
 
+    @property
+    def rows(self) -> int:
+        return min(int(self.left.max()), self.tape.rows)
+
     def inside(self) -> Bool[np.ndarray, "row lane"]:
         """The rows of this block that are levels."""
-        return np.arange(min(self.left.max(), self.tape.rows))[:, None] < self.left
+        return np.arange(self.rows)[:, None] < self.left
 
     def advance(self, step: Hashable, stride: int, state: State) -> State:
-        points, rows = self.tape.read(self.at), min(int(self.left.max()), self.tape.rows)
-        state, self.out = advance(step, stride, state, self.out, points, rows, self.kernels.loss)
+        points = self.tape.read(self.at)
+        state, self.out = advance(step, stride, state, self.out, points, self.rows, self.kernels.loss)
         return state
 
     def scan(self, state: State, wanted: Bool[np.ndarray, "row lane"] | bool = True) -> State:
@@ -73,7 +77,7 @@ class _Batch:
         for part in parts:
             batch = _Batch(self.kernels, self.tape, width, self.at[part], self.left[part])
             pick = partial(np.take, indices=np.resize(part, width), axis=-1)
-            since = np.logical_or.accumulate(pick(doubted))[: batch.left.max()]
+            since = np.logical_or.accumulate(pick(doubted))[: batch.rows]
             scanned = batch.scan(jax.tree.map(pick, before), since)
             for old, new in zip(jax.tree.leaves(after), jax.tree.leaves(scanned), strict=True):
                 old[..., part] = np.asarray(new)[..., : len(part)]
