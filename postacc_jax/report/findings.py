@@ -7,8 +7,8 @@ from jaxtyping import Float, Int
 
 from postacc_jax.curves import Curves, names
 from postacc_jax.curves.ragged import pick
-from postacc_jax.errors import InputError
 from postacc_jax.forecasts import Comparison, Forecast, Gain, compare, forecast, gain
+from postacc_jax.forecasts.advice import grouping
 from postacc_jax.forecasts.comparison import HORIZON, SAME_DATA, groups_of, largest_sizes
 from postacc_jax.forecasts.outlook import Outlook
 from postacc_jax.store import Store
@@ -48,13 +48,10 @@ class Findings:
 
 def _within(store: Store, wanted: str | None) -> str | None:
     """Curves of different corpora are kept apart even if that leaves each alone."""
-    columns = store.curves.keys.names
-    if wanted is None:
-        usual = (names.match(name, columns) for name in SAME_DATA)
-        return store.settings.get("within") or next(filter(None, usual), None)
-    if (column := names.match(wanted, columns)) is None and wanted != "none":
-        raise InputError(f"cannot compare within {wanted!r}: the curves are named by {', '.join(columns)}")
-    return column
+    if wanted is not None:
+        return grouping(store.curves, wanted)
+    usual = (names.match(name, store.curves.keys.names) for name in SAME_DATA)
+    return store.settings.get("within") or next(filter(None, usual), None)
 
 
 def find(store: Store, at: float | None, within: str | None, coverage: float) -> Findings:
