@@ -36,7 +36,7 @@ def sample(curves: Curves, count: int, seed: int = 0) -> Curves:
 
 def lcdb(folder: Path, version: str) -> Curves:
     """LCDB "10" or "11", from the folder that holds lcdb10.csv.gz and lcdb11.csv.gz."""
-    from postacc_jax.curves import read_curves
+    from postacc_jax.tables.table import read_curves
 
     return read_curves(folder / f"lcdb{version}.csv.gz")
 

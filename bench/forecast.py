@@ -17,9 +17,9 @@ import postacc_jax as pa
 from bench import data, forecast_monitor
 from bench.forecast_baselines import BASELINES, Task, cut, log_rms, mape, points
 from bench.forecast_train import corpus_folds, dataset_folds
+from postacc_jax.curves import find_groups
 from postacc_jax.curves.ragged import Ragged
-from postacc_jax.forecasts.comparison import groups_of
-from postacc_jax.forecasts.outlook import Outlook, shipped_network
+from postacc_jax.forecasts.distribution import Distribution, shipped_network
 
 COVERAGE = 0.9
 Check = tuple[str, bool]  # a line of the report, and whether its target is met
@@ -37,7 +37,7 @@ def by_stranger(curves: pa.Curves, folds: np.ndarray) -> Callable[[Task], np.nda
     def predict(task: Task) -> np.ndarray:
         bands, fold = np.empty((3, *task.at.shape)), folds[curves.keys.get_indexer(task.seen.keys)]
         for i in np.unique(fold):
-            outlook = Outlook.of(
+            outlook = Distribution.of(
                 task.seen[fold == i], jax.tree.map(lambda v, i=i: v[i : i + 1], shipped_network())
             )
             bands[:, fold == i] = outlook.bands_at(task.at[fold == i], COVERAGE)
@@ -103,9 +103,14 @@ def accuracy(name: str, task: Task, predict: Callable, versus: str | None, targe
 def winners(name: str, curves: pa.Curves, within: str, predict: Callable) -> Iterator[Check]:
     """Among the curves of each group that reach its largest size."""
     task = cut(curves, 0.1)
-    largest = pd.Series(task.at[:, 0]).groupby(groups_of(task.seen, within)).transform("max").to_numpy()
+    largest = (
+        pd.Series(task.at[:, 0])
+        .groupby(find_groups(task.seen.keys, within).index)
+        .transform("max")
+        .to_numpy()
+    )
     task = task.select(task.at[:, 0] >= 0.99 * largest)
-    group, rising = groups_of(task.seen, within), task.seen.scale.mirror
+    group, rising = find_groups(task.seen.keys, within).index, task.seen.scale.mirror
     final = pd.Series(rising(task.truth[:, 0]))
     won = (final == final.groupby(group).transform("max")).to_numpy()
     guesses = (predict(task)[0], BASELINES["last value"](task))

@@ -9,9 +9,9 @@ import numpy as np
 from postacc_jax.curves import Curves
 from postacc_jax.forecasts.lines import scatter
 from postacc_jax.forecasts.summary import summarise
-from postacc_jax.traces.workers import in_blocks
-from postacc_kernels.combiner import surveyed
-from postacc_kernels.extrapolants import KNOTS, Panel
+from postacc_jax.parallel import in_blocks
+from postacc_kernels.forecast.combiner import surveyed
+from postacc_kernels.forecast.extrapolants import KNOTS, Panel
 
 TARGETS = 6
 Rng = np.random.Generator

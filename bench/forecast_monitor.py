@@ -8,13 +8,13 @@ import numpy as np
 from bench import data
 from bench.forecast_networks import EPOCHS, overfitting_losses
 from postacc_jax.curves import Curves
-from postacc_jax.forecasts import judge
+from postacc_jax.decisions.verdicts import judge
 
 
 def stops(curves: Curves, min_gain: float) -> np.ndarray:
     """The flat index of the observation at which a monitor first says other than "continue", or -1."""
     layout = curves.layout
-    prefixes = curves.subset(*layout.select(layout.owner, layout.level), curves.keys[layout.owner])
+    prefixes = curves.subset(*layout.select(layout.owner, layout.level), layout.owner)
     return layout.first(judge(prefixes, min_gain).state != "continue")
 
 

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from postacc_jax import metrics
-from postacc_jax.curves import read_curves
 from postacc_jax.measure import measure_curve
 from postacc_jax.measure.learners import name_of
+from postacc_jax.tables.table import read_curves
 from postacc_jax.taggers import Merialdo, ThedeHarper, read_corpus
 from postacc_jax.traces import fit_traces
 

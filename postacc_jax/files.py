@@ -1,10 +1,11 @@
-"""Users' paths, and output that is written safely: whole or not at all, and by one process at a time."""
+"""Users' paths and modules, and output that is written safely: whole or not at all, and by one process at a time."""
 
 import contextlib
 import os
+import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from postacc_jax.errors import InputError
 
@@ -17,6 +18,19 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected a path, not a {type(path).__name__}")
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def user_object(name: str, role: str) -> Any:
+    """What `module:name` refers to. `role` says what it should be, for the message."""
+    try:
+        return pkgutil.resolve_name(name)
+    except Exception as error:  # the user's module may raise anything
+        raise InputError(f"cannot load the {role} {name}: {type(error).__name__}: {error}") from error
+
+
+def followed(path: Path) -> Path:
+    """Where an output that is a link points, so that the link survives the final rename."""
+    return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114
 
 
 def beside(path: Path, suffix: str) -> Path:
@@ -57,6 +71,7 @@ def inert(text: "pd.Series") -> "pd.Series":
 @contextlib.contextmanager
 def whole_text(path: Path) -> Iterator[TextIO]:
     """A text file that appears whole or not at all."""
+    path = followed(path)
     new = beside(path, ".new.partial")  # `.partial` may hold the work that this file comes from
     try:
         with writing(path), new.open("w", encoding="utf-8", newline="") as file:

@@ -1,9 +1,12 @@
 """Names, numbers and verdicts as a reader sees them, in a terminal, a plot or a report."""
 
 import math
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 CLEAR = 0.9  # the probability from which a lead is called clear
+POWERS = {"k": 3, "m": 6, "b": 9, "g": 9, "t": 12}  # of ten, for the letter in 300k
 NO_FORECAST = {
     "too_few": "no forecast: it needs 3 observations",
     "out_of_range": "no forecast: before the first size, or over a million times the last",
@@ -61,3 +64,36 @@ def chance(probability: float) -> str:
     if math.isnan(probability):
         return "-"
     return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
+
+
+def match(wanted: str, names: Iterable[str]) -> str | None:
+    """The column that a user means, in any letter case."""
+    found = [name for name in names if name.casefold() == wanted.strip().casefold() or name == wanted]
+    return wanted if wanted in found else next(iter(found), None)
+
+
+def _width(text: str) -> int:
+    """A Chinese character takes two columns, and an accent none."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if unicodedata.category(c) != "Mn")
+
+
+def table(columns: Mapping[str, Sequence[str]], left: int) -> str:
+    """Aligned columns of cells, the first `left` of them flush left."""
+    lines = [[cell(name), *cells] for name, cells in columns.items()]
+    for i, cells in enumerate(lines):
+        width = max(map(_width, cells))
+        gaps = [" " * (width - _width(text)) for text in cells]
+        cells[:] = [text + gap if i < left else gap + text for text, gap in zip(cells, gaps, strict=True)]
+    return "\n".join("  ".join(row).rstrip() for row in zip(*lines, strict=True))
+
+
+def curve_name(key: Any) -> str:
+    """A curve's key, or some of its parts, as one line."""
+    return printable(" / ".join(map(str, key if isinstance(key, tuple | list) else [key])))
+
+
+def number(text: str) -> float:
+    """Such as 5e-4, 300000 or 300k. Anything else raises ValueError."""
+    text = text.strip()
+    power = POWERS.get(text[-1:].lower())
+    return float(f"{text[:-1]}e{power}" if power else text)

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import hypothesis
@@ -16,6 +17,7 @@ def compilation_cache(tmp_path_factory):
     """One cache for the test processes and the commands that they start, so each kernel compiles once."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if base.name.startswith("popen-") else base) / "cache"
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR", folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(folder))
         jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -66,7 +66,7 @@ def test_the_example_sweep(capsys):
         (GOOD, "--steps -1", "the step must be a positive size"),
         (GOOD, "--at 300,000", "without thousands separators"),
         (GOOD, "--window 5:1", "the smaller first"),
-        (GOOD, "--within corpus", "'corpus' does not name curves"),
+        (GOOD, "--within corpus", "cannot group within 'corpus'"),
         (GOOD, "--device cpu:9", "there is no device cpu:9"),
         (
             GOOD,

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 import postacc_jax as pa
 from bench.data import from_family, synthetic
 from bench.oracle import compare
-from postacc_jax.traces import legs
-from postacc_kernels import backend, powers, radau
+from postacc_jax.solvers import legs
+from postacc_kernels import backend, powers
+from postacc_kernels.grid import radau
 
 LEVELS = 500
 SIZES = {

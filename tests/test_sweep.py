@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import postacc_jax as pa
 from postacc_jax.sweep import chunks
-from postacc_jax.sweep.verify import verify
+from postacc_jax.sweep.verification import verify
 
 WINDOW = (1e5, 8e5)
 

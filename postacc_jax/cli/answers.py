@@ -45,7 +45,7 @@ def read_curves(arguments: argparse.Namespace) -> "Curves":
     curves = options.read_input(arguments)
     curves = curves.up_to(arguments.up_to) if arguments.up_to else curves
 
-    from postacc_jax.forecasts.outlook import long_enough
+    from postacc_jax.forecasts import long_enough
 
     if not long_enough(curves).any():
         longest = curves.layout.count.max(initial=0)

@@ -7,9 +7,19 @@ from typing import Any
 from postacc_jax.cli import answers
 from postacc_jax.cli.answers import SHOWN
 from postacc_jax.cli.options import number
-from postacc_jax.cli.printing import table
 from postacc_jax.errors import InputError
-from postacc_jax.wording import CLEAR, NO_FORECAST, amount, cell, chance, percent, printable, rough, span
+from postacc_jax.wording import (
+    CLEAR,
+    NO_FORECAST,
+    amount,
+    cell,
+    chance,
+    percent,
+    printable,
+    rough,
+    span,
+    table,
+)
 
 SUMMARY = "Say which curve leads at a size, with what probability, and where the curves cross."
 EXAMPLES = """\
@@ -68,13 +78,13 @@ def run(arguments: argparse.Namespace) -> None:
     if len(curves) < 2:
         raise InputError("a comparison needs two curves, and the input has one: see --by")
 
-    from postacc_jax.forecasts.advice import contests, grouping
-    from postacc_jax.forecasts.comparison import groups_of
+    from postacc_jax.curves import find_groups
+    from postacc_jax.decisions import contests
 
-    within = grouping(curves, arguments.within)
-    place = groups_of(curves, within)
+    found = find_groups(curves.keys, arguments.within or "auto")
+    within, place = ", ".join(found.columns) or None, found.index
     shown = curves if arguments.json else curves[place < SHOWN]
-    groups = contests(shown, arguments.at, within, *answers.terms(arguments))
+    groups = contests(shown, arguments.at, find_groups(shown.keys, found.columns), *answers.terms(arguments))
     if arguments.json:
         settings = {"kind": curves.kind, "coverage": arguments.coverage, "within": within}
         answers.print_json(settings | {"groups": groups})

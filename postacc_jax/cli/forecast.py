@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 from postacc_jax.cli import answers
 from postacc_jax.cli.answers import SHOWN
 from postacc_jax.cli.options import number, numbers
-from postacc_jax.cli.printing import table
 from postacc_jax.errors import InputError
-from postacc_jax.wording import NO_FORECAST, amount, cell, percent, rough, span
+from postacc_jax.wording import NO_FORECAST, amount, cell, percent, rough, span, table
 
 if TYPE_CHECKING:
     from postacc_jax.curves import Curves
@@ -93,7 +92,7 @@ def run(arguments: argparse.Namespace) -> None:
     curves = answers.read_curves(arguments)
     target = None if arguments.target is None else _in_units(curves, *arguments.target)
 
-    from postacc_jax.forecasts.advice import prospects
+    from postacc_jax.decisions import prospects
 
     rows = prospects(
         curves if arguments.json else curves[:SHOWN], arguments.at, target, *answers.terms(arguments)

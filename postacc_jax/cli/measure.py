@@ -4,9 +4,8 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from postacc_jax.cli.options import number, numbers
-from postacc_jax.cli.printing import table
 from postacc_jax.errors import InputError
-from postacc_jax.wording import cell, printable
+from postacc_jax.wording import cell, printable, table
 
 if TYPE_CHECKING:
     from postacc_jax.measure import Measurement
@@ -83,9 +82,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _tagger(arguments: argparse.Namespace) -> Any:
     from dataclasses import replace
 
-    from postacc_jax.measure.learners import find_tagger
-    from postacc_jax.taggers import ShellTagger
-    from postacc_jax.taggers.hmm_tagger import HmmTagger
+    from postacc_jax.measure import find_tagger
+    from postacc_jax.taggers import HmmTagger, ShellTagger
 
     commands = arguments.train_command, arguments.tag_command
     if any(commands) and (arguments.tagger or not all(commands)):
@@ -98,7 +96,7 @@ def _tagger(arguments: argparse.Namespace) -> Any:
 
 
 def _scores(result: "Measurement") -> str:
-    from postacc_jax.traces.stopping import REASONS
+    from postacc_jax.traces import REASONS
 
     last = result.rows.tail(len(result.curves))
     names = {"tagset": list(last["tagset"])} if "tagset" in last else {}

@@ -4,6 +4,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
+from postacc_jax import wording
 from postacc_jax.wording import printable
 
 if TYPE_CHECKING:
@@ -12,9 +13,8 @@ if TYPE_CHECKING:
 
 def number(text: str) -> float:
     """Such as 5e-4, 300000 or 300k."""
-    power = {"k": "e3", "m": "e6", "b": "e9"}.get(text.strip()[-1:].lower())
     try:
-        return float(text.strip()[:-1] + power if power else text)
+        return wording.number(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
 
@@ -50,8 +50,7 @@ def add_input(parser: argparse.ArgumentParser) -> None:
 
 def read_input(arguments: argparse.Namespace) -> "Curves":
     """The curves that `add_input`'s arguments name. Says how their columns were understood."""
-    from postacc_jax.curves import read_curves
-    from postacc_jax.curves.table import EXAMPLE
+    from postacc_jax.tables import EXAMPLE, read_curves
 
     given = ("size", "score", "by", "kind", "weights", "decimal", "encoding")
     curves = read_curves(arguments.files or EXAMPLE, **{name: getattr(arguments, name) for name in given})

@@ -102,8 +102,7 @@ def run(arguments: argparse.Namespace) -> None:
     curves = options.read_input(arguments)
 
     from postacc_jax.cli import sweep_tables
-    from postacc_jax.sweep.plan import Plan
-    from postacc_jax.sweep.run import run_sweep
+    from postacc_jax.sweep import Plan, run_sweep
 
     if arguments.dry_run:
         plan = Plan(curves, **settings)
@@ -120,6 +119,6 @@ def run(arguments: argparse.Namespace) -> None:
         print(sweep_tables.describe(store))
         print(f"wrote {' and '.join(filter(None, (arguments.out, arguments.summary)))}", flush=True)
         if arguments.verify:
-            from postacc_jax.sweep.verify import verify
+            from postacc_jax.sweep import verify
 
             print(sweep_tables.verification(verify(store, arguments.verify)))

@@ -4,11 +4,9 @@ from collections import Counter
 
 import pandas as pd
 
-from postacc_jax.cli.printing import table
-from postacc_jax.store import Store
-from postacc_jax.store.layout import BLOCK_COLUMNS
-from postacc_jax.traces.stopping import REASONS, Limit
-from postacc_jax.wording import amount, cell, printable, score
+from postacc_jax.store import BLOCK_COLUMNS, Store
+from postacc_jax.traces import REASONS, Limit
+from postacc_jax.wording import amount, cell, printable, score, table
 
 _ROWS = 40
 _SETTINGS = ("pattern", *BLOCK_COLUMNS, *Limit._fields)

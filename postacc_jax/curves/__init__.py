@@ -1,7 +1,27 @@
 """Curves, their kinds and schemes, and reading them from tables."""
 
-from postacc_jax.curves.batch import Curves
-from postacc_jax.curves.kinds import KINDS, Kind
-from postacc_jax.curves.table import example_curves, read_curves
+from postacc_jax.curves.batch import Curves, check, divergence, require_curves, tidy
+from postacc_jax.curves.groups import Groups, Within, find_groups
+from postacc_jax.curves.kinds import KINDS, Kind, find_kind
+from postacc_jax.curves.ragged import Index, Ragged, pick
+from postacc_jax.curves.result import Result
+from postacc_jax.curves.scikit import from_sklearn
 
-__all__ = ["KINDS", "Curves", "Kind", "example_curves", "read_curves"]
+__all__ = [
+    "KINDS",
+    "Curves",
+    "Groups",
+    "Index",
+    "Kind",
+    "Ragged",
+    "Result",
+    "Within",
+    "check",
+    "divergence",
+    "find_groups",
+    "find_kind",
+    "from_sklearn",
+    "pick",
+    "require_curves",
+    "tidy",
+]

@@ -5,23 +5,30 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from postacc_jax.curves.kinds import Kind, accuracy_kind, find_kind
-from postacc_jax.curves.ragged import Ragged
+from postacc_jax.curves.ragged import Ragged, pick
 from postacc_jax.errors import InputError
 
 Flat = Float[np.ndarray, " observation"]
+PerCurve = Float[np.ndarray, " curve"]
+
+AXES = (None, "data", "steps")
 
 
 class Curves:
     """Learning curves of one kind: for each, scores at increasing sizes.
 
     `scores` is one curve, a 2-D batch or a list of curves of different lengths. `sizes` and `weights` have
-    the same form, or are one grid for all. Observations may come in any order. Scores that are NaN or
-    infinite are missing. Scores at a repeated size are averaged, and so are their weights. Without a
-    `kind` the scores are an accuracy: a percentage if one passes 1, and else a fraction.
+    the same form, or are one grid for all. Observations may come in any order. Scores at a repeated size
+    are averaged, and so are their weights. Without a `kind` the scores are an accuracy: a percentage if one
+    passes 1, and else a fraction. `axis` says what the sizes count: "data" for the size of the training
+    set, "steps" for the epochs or steps of one run.
+
+    A score that is NaN or infinite is missing, unless no finite one follows: then the run has `diverged`. To
+    pad a curve, mask its scores or give NaN sizes. In a batch on one grid NaN pads too, except for a loss.
 
     >>> curves = Curves([100, 200, 200, 400], [80, 84, 86, 88], kind="percent")
     >>> curves.scores
@@ -35,6 +42,8 @@ class Curves:
     weight: Flat | None
     scale: Kind
     keys: pd.Index
+    diverged_at: PerCurve  # the size from which no score is finite, or NaN
+    axis: str | None = None
     notes: tuple[str, ...] = ()  # how a table's columns were understood
 
     def __init__(
@@ -44,8 +53,11 @@ class Curves:
         kind: str | None = None,
         weights: ArrayLike | Sequence[ArrayLike] | None = None,
         keys: Sequence[Any] | pd.Index | None = None,
+        axis: str | None = None,
     ) -> None:
-        score, count = _flatten(scores, "scores", None)
+        if axis not in AXES:
+            raise InputError(f'the axis is "data", "steps" or None, not {axis!r:.40}')
+        score, count, masked = _flatten(scores, "scores", None)
         layout = Ragged(count)
         size = _flatten(sizes, "sizes", count)[0]
         weight = None if weights is None else _flatten(weights, "weights", count)[0]
@@ -55,20 +67,50 @@ class Curves:
             return f"curve {index[layout.owner[i]]}, observation {layout.level[i]}"
 
         check(size, score, weight, scale, place)
-        vars(self).update(vars(self.from_flat(*tidy(layout, size, score, weight), scale, index)))
+        failed = ~np.isfinite(score) & ~masked
+        if failed.any() and scale.name != "loss" and len(_end_to_end(sizes)[1]) < len(count):
+            failed = np.isinf(score)
+        diverged_at = divergence(layout, size, score, failed)
+        vars(self).update(
+            vars(self.from_flat(*tidy(layout, size, score, weight), scale, index, diverged_at, axis))
+        )
 
     @classmethod
     def from_flat(
-        cls, layout: Ragged, size: Flat, score: Flat, weight: Flat | None, scale: Kind, keys: pd.Index
+        cls,
+        layout: Ragged,
+        size: Flat,
+        score: Flat,
+        weight: Flat | None,
+        scale: Kind,
+        keys: pd.Index,
+        diverged_at: PerCurve | None = None,
+        axis: str | None = None,
     ) -> "Curves":
         """Wraps arrays that are already checked and tidy."""
         curves = cls.__new__(cls)
         vars(curves).update(layout=layout, size=size, score=score, weight=weight, scale=scale, keys=keys)
+        curves.diverged_at = np.full(len(layout), np.nan) if diverged_at is None else diverged_at
+        curves.axis = axis
         return curves
 
     @property
     def kind(self) -> str:
         return self.scale.name
+
+    @property
+    def diverged(self) -> Bool[np.ndarray, " curve"]:
+        """Which runs ended in scores that are NaN or infinite."""
+        return ~np.isnan(self.diverged_at)
+
+    @property
+    def last_size(self) -> PerCurve:
+        """NaN for a curve without observations, like `last_score`."""
+        return pick(self.size, self.layout.last)
+
+    @property
+    def last_score(self) -> PerCurve:
+        return pick(self.score, self.layout.last)
 
     @property
     def sizes(self) -> Float[np.ndarray, "curve level"]:
@@ -81,8 +123,8 @@ class Curves:
     def __len__(self) -> int:
         return len(self.layout)
 
-    def locate(self, which: Any) -> tuple[Ragged, Any, pd.Index]:
-        """The layout, flat index and keys of the curves at a position, slice, list or mask, or with a key."""
+    def locate(self, which: Any) -> tuple[Ragged, Any, Any]:
+        """The layout, flat index and positions of the curves at a position, slice, list or mask, or with a key."""
         if isinstance(which, str | tuple):
             which = self.keys.get_loc(which)
         one_run = isinstance(which, slice | int | np.integer)  # which needs no array of all the positions
@@ -90,12 +132,20 @@ class Curves:
         chosen = np.atleast_1d(np.asarray(chosen, int))
         if len(chosen) and (np.diff(chosen) == 1).all():
             run = slice(chosen[0], chosen[-1] + 1)
-            return Ragged(self.layout.count[run]), self.layout.span(run), self.keys[run]
-        return *self.layout.select(chosen), self.keys[chosen]
+            return Ragged(self.layout.count[run]), self.layout.span(run), run
+        return *self.layout.select(chosen), chosen
 
-    def subset(self, layout: Ragged, index: Any, keys: pd.Index) -> "Curves":
+    def subset(self, layout: Ragged, index: Any, rows: Any = slice(None)) -> "Curves":
+        """The observations at `index` of the flat axis, as the curves at `rows`."""
         weight = None if self.weight is None else self.weight[index]
-        return Curves.from_flat(layout, self.size[index], self.score[index], weight, self.scale, keys)
+        return self._with_observations(layout, self.size[index], self.score[index], weight, rows)
+
+    def _with_observations(
+        self, layout: Ragged, size: Flat, score: Flat, weight: Flat | None, rows: Any
+    ) -> "Curves":
+        return Curves.from_flat(
+            layout, size, score, weight, self.scale, self.keys[rows], self.diverged_at[rows], self.axis
+        )
 
     def __getitem__(self, which: Any) -> "Curves":
         return self.subset(*self.locate(which))
@@ -105,7 +155,9 @@ class Curves:
         if np.shape(size) not in ((), (1,), (len(self),)):
             raise InputError(f"give one size, or one for each of the {len(self)} curves, not {np.size(size)}")
         seen = self.size <= self.layout.spread(np.broadcast_to(size, len(self)))
-        return self.subset(self.layout.keep(seen), seen, self.keys)
+        earlier = self.subset(self.layout.keep(seen), seen)
+        earlier.diverged_at = np.where(self.diverged_at <= size, self.diverged_at, np.nan)
+        return earlier
 
     def scheme(self, kernel: float | None = None, step: float | None = None) -> "Curves":
         """The first observation at or beyond each of `kernel`, `kernel + step`, ..., once.
@@ -124,7 +176,7 @@ class Curves:
         if step is not None:
             passed = np.floor(beyond / step)
             kept &= (self.layout.level == 1) | (passed > np.roll(passed, 1))
-        return self.subset(self.layout.keep(kept), kept, self.keys)
+        return self.subset(self.layout.keep(kept), kept)
 
     def key_frame(self, columns: dict[str, Any], rows: Any = slice(None)) -> pd.DataFrame:
         """`columns` beside the keys of the curves at `rows`. A key's name that clashes gets `curve_`."""
@@ -151,8 +203,8 @@ def require_curves(curves: object) -> None:
         )
 
 
-def _end_to_end(values: Any) -> tuple[Flat, np.ndarray]:
-    """A flat copy of one curve or of many, and each one's length."""
+def _end_to_end(values: Any) -> tuple[Flat, np.ndarray, Any]:
+    """A flat copy of one curve or of many, each one's length, and which values were masked."""
     if isinstance(values, str | dict | set):  # which would give their letters, their keys, or any order
         raise TypeError(f"not a {type(values).__name__}")
     if not hasattr(values, "dtype") or values.dtype == object:
@@ -165,7 +217,8 @@ def _end_to_end(values: Any) -> tuple[Flat, np.ndarray]:
         joined, lengths = np.ma.asarray(values), np.full(len(values), values.shape[1])
     if joined.dtype.kind == "c":
         raise TypeError("not complex ones")
-    return np.ma.filled(joined.astype(float), np.nan).reshape(lengths.sum()), lengths
+    flat = np.ma.filled(joined.astype(float), np.nan).reshape(lengths.sum())
+    return flat, lengths, np.ma.getmask(joined).ravel()
 
 
 def _index(keys: Sequence[Any] | pd.Index | None, count: int) -> pd.Index:
@@ -180,16 +233,16 @@ def _index(keys: Sequence[Any] | pd.Index | None, count: int) -> pd.Index:
     )
 
 
-def _flatten(values: Any, name: str, count: np.ndarray | None) -> tuple[Flat, np.ndarray]:
-    """A flat copy and each curve's length. One row stands for every curve, if `count` gives their lengths."""
+def _flatten(values: Any, name: str, count: np.ndarray | None) -> tuple[Flat, np.ndarray, Any]:
+    """As `_end_to_end`. One row stands for every curve, if `count` gives their lengths."""
     try:
-        flat, lengths = _end_to_end(values)
+        flat, lengths, masked = _end_to_end(values)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be numbers, for one curve or a list of curves: {error}") from None
     if count is None or np.array_equal(lengths, count):
-        return flat, lengths
+        return flat, lengths, masked
     if len(lengths) == 1 and (count == lengths[0]).all():
-        return np.tile(flat, len(count)), count
+        return np.tile(flat, len(count)), count, masked
     if len(lengths) not in (1, len(count)):
         raise InputError(f"{name} are given for {len(lengths)} curves, and scores for {len(count)}")
     lengths = np.broadcast_to(lengths, count.shape)
@@ -214,6 +267,17 @@ def check(size: Flat, score: Flat, weight: Flat | None, kind: Kind, place: Calla
     if weight is not None:
         for i in np.flatnonzero(np.isfinite(score) & ~((weight >= 0) & (weight < np.inf)))[:1]:
             raise InputError(f"{place(i)}: the weight is {weight[i]:g}, and must be 0 or more and finite")
+
+
+def divergence(layout: Ragged, size: Flat, score: Flat, failed: Bool[np.ndarray, " observation"]) -> PerCurve:
+    """Each curve's first size with a `failed` score that no finite one follows, or NaN."""
+    found, at = np.full(len(layout), np.nan), np.flatnonzero(failed)
+    if len(at):
+        last, scored = np.zeros(len(layout)), np.isfinite(score)
+        np.maximum.at(last, layout.owner[scored], size[scored])
+        at = at[(size[at] > last[layout.owner[at]]) & (size[at] < np.inf)]
+        np.fmin.at(found, layout.owner[at], size[at])
+    return found
 
 
 def tidy(

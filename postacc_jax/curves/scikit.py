@@ -37,4 +37,4 @@ def from_sklearn(result: Sequence[Any] | Mapping[str, Sequence[Any]], kind: str 
         negated &= bool((np.signbit(both) | np.isnan(both)).all())
     kind = kind or ("loss" if negated else "fraction")
     sign = -1 if negated and find_kind(kind).sign < 0 else 1
-    return Curves(sizes, [sign * score for score in scores], kind, keys=list(results))
+    return Curves(sizes, [np.ma.masked_invalid(sign * score) for score in scores], kind, keys=list(results))

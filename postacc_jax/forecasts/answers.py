@@ -8,12 +8,11 @@ import pandas as pd
 from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves
-from postacc_jax.curves.ragged import pick
+from postacc_jax.curves import Curves, pick
 from postacc_jax.errors import InputError
+from postacc_jax.forecasts.distribution import AHEAD, Bands, Distribution, PerCurve, band_odds, long_enough
 from postacc_jax.forecasts.lines import last_up_to
-from postacc_jax.forecasts.outlook import AHEAD, Bands, Outlook, PerCurve, band_odds, long_enough
-from postacc_jax.traces.result import checked_sizes
+from postacc_jax.traces import checked_sizes
 
 Table = Float[np.ndarray, "curve at"]
 
@@ -120,7 +119,7 @@ class SizeFor(Result):
         )
 
 
-def forecast(curves: Curves | Outlook, at: ArrayLike, coverage: float = 0.9) -> Forecast:
+def forecast(curves: Curves | Distribution, at: ArrayLike, coverage: float = 0.9) -> Forecast:
     """The score that each curve will have at some sizes, with an interval.
 
     Args:
@@ -132,21 +131,21 @@ def forecast(curves: Curves | Outlook, at: ArrayLike, coverage: float = 0.9) -> 
     >>> f.value.round(), bool(f.low < f.value < f.high)
     (array([[93.]]), True)
     """
-    outlook = Outlook.of(curves)
+    outlook = Distribution.of(curves)
     at = size_table(at, len(outlook), "at")
     bands = outlook.in_parts(lambda part: part.bands_at(at[part.rows], coverage))
     return Forecast(outlook.curves, at, *in_users_units(bands, outlook.curves), coverage=coverage)
 
 
-def gain(curves: Curves | Outlook, to: ArrayLike, coverage: float = 0.9) -> Gain:
+def gain(curves: Curves | Distribution, to: ArrayLike, coverage: float = 0.9) -> Gain:
     """What going to some sizes buys: the forecast there less the forecast at the last size.
 
     The latter is the last score with its noise taken out. `to` has the forms of `forecast`'s `at`.
     """
-    outlook = Outlook.of(curves)
+    outlook = Distribution.of(curves)
     to = size_table(to, len(outlook), "to")
 
-    def gains(part: Outlook) -> np.ndarray:
+    def gains(part: Distribution) -> np.ndarray:
         bands = part.bands(coverage)
         return part.read(bands, band_odds(coverage), to[part.rows]) - bands[:1, :, :1]
 
@@ -179,13 +178,13 @@ def _first_reaching(curves: Curves, goal: PerCurve) -> Int[np.ndarray, " curve"]
     return layout.first(reaches)
 
 
-def size_for(curves: Curves | Outlook, target: ArrayLike, coverage: float = 0.9) -> SizeFor:
+def size_for(curves: Curves | Distribution, target: ArrayLike, coverage: float = 0.9) -> SizeFor:
     """The size at which each curve reaches a score: where its forecast does, and both ends of the interval.
 
     `target` is one score, or one for each curve. A score that is not reached within 20 doublings has the
     size infinity.
     """
-    outlook, targets = Outlook.of(curves), checked_numbers(target, "target")
+    outlook, targets = Distribution.of(curves), checked_numbers(target, "target")
     curves, count = outlook.curves, len(outlook)
     if targets.shape not in ((), (1,), (count,)):
         raise InputError(

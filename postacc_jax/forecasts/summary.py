@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int
 
 from postacc_jax.curves import Curves
 from postacc_jax.forecasts.lines import last_up_to, scatter
-from postacc_kernels.extrapolants import Series
+from postacc_kernels.forecast.extrapolants import Series
 
 MIN_OBSERVATIONS = 3
 _BINS = 32

@@ -15,10 +15,8 @@ from postacc_jax.measure.learners import describe, find_tagger
 from postacc_jax.measure.levels import Plan, measure_levels
 from postacc_jax.measure.result import Measurement
 from postacc_jax.measure.splits import make_folds, plan_levels
-from postacc_jax.taggers import Corpus, read_corpus, read_tag_map
-from postacc_jax.taggers.corpus import Sentence
-from postacc_jax.taggers.reading import Source
-from postacc_jax.traces.stopping import Limit
+from postacc_jax.taggers import Corpus, Sentence, Source, read_corpus, read_tag_map
+from postacc_jax.traces import Limit
 
 
 def _load(corpus: Any) -> Corpus:

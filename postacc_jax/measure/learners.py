@@ -14,10 +14,18 @@ from jaxtyping import Int
 
 from postacc_jax.errors import InputError
 from postacc_jax.measure.splits import Fold
-from postacc_jax.taggers import Corpus, CrfSuite, Merialdo, ShellTagger, ThedeHarper
-from postacc_jax.taggers.counts import Counts, Index, Spellings
-from postacc_jax.taggers.hmm_tagger import HmmTagger
-from postacc_jax.taggers.lattice import decode
+from postacc_jax.taggers import (
+    Corpus,
+    Counts,
+    CrfSuite,
+    HmmTagger,
+    Index,
+    Merialdo,
+    ShellTagger,
+    Spellings,
+    ThedeHarper,
+    decode,
+)
 
 TAGGERS: dict[str, type] = {kind.name: kind for kind in (ThedeHarper, Merialdo, CrfSuite)}
 

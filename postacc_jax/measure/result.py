@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from postacc_jax.curves import Curves
 from postacc_jax.forecasts import forecast, gain
-from postacc_jax.traces import Stop, fit_traces
-from postacc_jax.traces.stopping import Limit
+from postacc_jax.traces import Limit, Stop, fit_traces
 
 _NAMES = ("corpus", "tagger", "tagset")
 

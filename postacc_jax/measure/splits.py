@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from postacc_jax.errors import InputError
-from postacc_jax.taggers.corpus import Corpus
+from postacc_jax.taggers import Corpus
 
 SPLITS = ("auto", "documents", "blocks", "sentences")
 MAX_LEVELS = 100_000

@@ -1,6 +1,5 @@
 """The built-in families. docs/patterns.md gives their sources."""
 
-import pkgutil
 from collections.abc import Callable
 from math import inf
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from postacc_jax.errors import InputError
+from postacc_jax.files import user_object
 from postacc_jax.patterns.pattern import Pattern, Range
 
 _RANGES: dict[str, Range] = {
@@ -74,10 +74,7 @@ def find_pattern(pattern: str | Pattern) -> Pattern:
                 f"unknown pattern {pattern!r}: choose from {', '.join(PATTERNS)}, or give module:name"
             )
         return PATTERNS[pattern]
-    try:
-        found = pkgutil.resolve_name(pattern)
-    except Exception as error:  # the user's module may raise anything
-        raise InputError(f"cannot load the pattern {pattern}: {type(error).__name__}: {error}") from error
+    found = user_object(pattern, "pattern")
     if not isinstance(found, Pattern):
         raise InputError(f"{pattern} is a {type(found).__name__}, not a postacc_jax.Pattern")
     return found

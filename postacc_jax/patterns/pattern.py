@@ -15,8 +15,8 @@ from jaxtyping import Array
 
 from postacc_jax.errors import InputError
 from postacc_jax.patterns.structure import Structure, probe
+from postacc_kernels.general.starts import spread
 from postacc_kernels.model import Bounds, Model
-from postacc_kernels.starts import spread
 
 Range = tuple[float | Callable[[dict[str, Any]], Any], float]
 

@@ -8,10 +8,10 @@ import numpy as np
 from jax.extend.core import Literal
 
 from postacc_jax.errors import InputError
-from postacc_kernels.grid import Grid
+from postacc_kernels.general.starts import spread
+from postacc_kernels.grid.basis import Grid
+from postacc_kernels.grid.peak import MAX_NODES, STENCIL
 from postacc_kernels.model import Model
-from postacc_kernels.peak import MAX_NODES, STENCIL
-from postacc_kernels.starts import spread
 
 _SAMPLES = 48
 

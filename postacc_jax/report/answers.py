@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from postacc_jax.forecasts import compare
+from postacc_jax.decisions import compare
 from postacc_jax.report.findings import GROWTH, Findings
 from postacc_jax.report.labels import counted, curve_name, describe, shorten
 from postacc_jax.report.runs import Runs
-from postacc_jax.traces.stopping import REASONS
+from postacc_jax.traces import REASONS
 from postacc_jax.wording import CLEAR, NO_FORECAST, amount, chance, interval, percent, printable, rough, score
 
 ROWS = 8

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int
 
-from postacc_jax.curves import Curves, names
-from postacc_jax.curves.ragged import pick
-from postacc_jax.forecasts import Comparison, Forecast, Gain, compare, forecast, gain
-from postacc_jax.forecasts.advice import grouping
-from postacc_jax.forecasts.comparison import HORIZON, SAME_DATA, groups_of, largest_sizes
-from postacc_jax.forecasts.outlook import Outlook
+from postacc_jax.curves import Curves, find_groups, pick
+from postacc_jax.decisions import HORIZON, Comparison, compare, largest_sizes
+from postacc_jax.forecasts import Distribution, Forecast, Gain, forecast, gain
 from postacc_jax.store import Store
 
 GROWTH = (2, 10)  # the multiples of a curve's last size whose gains are given
@@ -46,23 +43,16 @@ class Findings:
         return ranked[np.argsort(~self.comparison.leads[ranked], kind="stable")]
 
 
-def _within(store: Store, wanted: str | None) -> str | None:
-    """Curves of different corpora are kept apart even if that leaves each alone."""
-    if wanted is not None:
-        return grouping(store.curves, wanted)
-    usual = (names.match(name, store.curves.keys.names) for name in SAME_DATA)
-    return store.settings.get("within") or next(filter(None, usual), None)
-
-
 def find(store: Store, at: float | None, within: str | None, coverage: float) -> Findings:
-    curves, within = store.curves, _within(store, within)
-    group = groups_of(curves, within)
+    curves = store.curves
+    groups = find_groups(curves.keys, within or store.settings.get("within") or "auto")
+    group, within = groups.index, next(iter(groups.columns), None)
     largest = largest_sizes(curves, group)[group]
     swept = max((size for size in store.settings.get("at", ()) if np.isfinite(size)), default=0)
     sizes = np.where(swept > largest, swept, HORIZON * largest) if at is None else at
     size, score = (pick(flat, curves.layout.last) for flat in (curves.size, curves.score))
     start = np.nan_to_num(size, nan=1.0)[:, None]
-    outlook = Outlook.of(curves)
-    comparison = compare(outlook, sizes, coverage, within, crossings=False)
+    outlook = Distribution.of(curves)
+    comparison = compare(outlook, sizes, coverage, groups.columns, crossings=False)
     gains, band = gain(outlook, start * GROWTH, coverage), forecast(outlook, start * BAND, coverage)
     return Findings(curves, size, score, within, group, comparison, gains, band)

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from postacc_jax.curves import Curves
+from postacc_jax.decisions import Comparison, Monitor, Verdicts
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts import Comparison, Forecast, Gain, Monitor, SizeFor, Verdicts, forecast, gain
-from postacc_jax.forecasts.outlook import REACH
+from postacc_jax.forecasts import REACH, Forecast, Gain, SizeFor, forecast, gain
 from postacc_jax.report import canvas
 from postacc_jax.report.canvas import GREY, RED
 from postacc_jax.report.labels import SCORES, compact, curve_name, shorten

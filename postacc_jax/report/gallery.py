@@ -18,7 +18,7 @@ from postacc_jax.report.forecast_plots import plot_comparison, plot_forecast
 from postacc_jax.report.ranking_plot import plot_ranking
 from postacc_jax.report.runs import Runs
 from postacc_jax.report.trace_plots import plot_slope, plot_trace, plot_trend
-from postacc_jax.traces.stopping import Limit
+from postacc_jax.traces import Limit
 
 MAX_GROUPS = 6
 MAX_RANKED = 500  # fits of a sweep, beyond which reading the ranking is slow

@@ -17,7 +17,7 @@ from postacc_jax.report.labels import SCORES, counted, describe
 from postacc_jax.report.runs import SETTINGS, read_runs
 from postacc_jax.report.sketches import sketches
 from postacc_jax.store import Store, load
-from postacc_jax.traces.stopping import REASONS
+from postacc_jax.traces import REASONS
 from postacc_jax.wording import percent, printable
 
 MAX_CURVES = 100_000

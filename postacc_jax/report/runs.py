@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from postacc_jax.curves.ragged import pick
+from postacc_jax.curves import pick
 from postacc_jax.patterns import PATTERNS, Pattern
 from postacc_jax.report.labels import counted
 from postacc_jax.store import Store
-from postacc_jax.traces import Traces, fit_traces
-from postacc_jax.traces.stopping import Limit
+from postacc_jax.traces import Limit, Traces, fit_traces
 
 MAX_RUNS = 100_000
 MAX_FITS = 50  # sets of saved traces that are read to find their stops

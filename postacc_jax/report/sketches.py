@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from postacc_jax.curves.ragged import pick
+from postacc_jax.curves import pick
 from postacc_jax.report.canvas import falls_far
 from postacc_jax.report.findings import BAND, Findings
 from postacc_jax.report.runs import Runs
 from postacc_jax.report.tables import packed
-from postacc_jax.traces.result import scores_at
-from postacc_jax.traces.trends import Family
+from postacc_jax.solvers import Family
+from postacc_jax.traces import scores_at
 
 UNIT = 10_000
 MISSING = -32768

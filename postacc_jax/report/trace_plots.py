@@ -14,15 +14,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves
-from postacc_jax.curves.ragged import pick
+from postacc_jax.curves import Curves, pick
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts.answers import size_table
+from postacc_jax.forecasts import size_table
 from postacc_jax.report import canvas
 from postacc_jax.report.canvas import GREY, RED, Points
 from postacc_jax.report.labels import compact, curve_name, shorten
-from postacc_jax.traces import Status, Stop, Traces
-from postacc_jax.traces.stopping import REASONS, Limit
+from postacc_jax.solvers import Status
+from postacc_jax.traces import REASONS, Limit, Stop, Traces
 from postacc_jax.wording import amount, score
 
 _TRENDS = 40  # of a trace

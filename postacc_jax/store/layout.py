@@ -11,10 +11,8 @@ import numpy as np
 from postacc_jax.curves import Curves
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import PATTERNS, Pattern
-from postacc_jax.traces import Status, Traces
-from postacc_jax.traces.result import Unloaded
-from postacc_jax.traces.settings import Settings
-from postacc_jax.traces.stopping import REASONS
+from postacc_jax.solvers import Settings, Status
+from postacc_jax.traces import REASONS, Traces, Unloaded
 
 FORMAT = "postacc_jax"
 VERSION = 1

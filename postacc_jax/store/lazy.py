@@ -7,8 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from postacc_jax.curves import Curves, Kind
-from postacc_jax.curves.ragged import Ragged
+from postacc_jax.curves import Curves, Kind, Ragged
 from postacc_jax.errors import InputError
 
 _GAP = 4096
@@ -43,7 +42,7 @@ class Stretch:
 class StoredCurves(Curves):
     def __init__(self, group: h5py.Group, scale: Kind, keys: pd.Index) -> None:
         self.layout, self.scale, self.keys = Ragged(group["count"][:]), scale, keys
-        self._group = group
+        self._group, self.diverged_at = group, np.full(len(keys), np.nan)
 
     def _read(self, name: str, index: Any = slice(None)) -> Any:
         return (
@@ -56,8 +55,8 @@ class StoredCurves(Curves):
     score = cached_property(lambda self: self._read("score"))  # type: ignore[assignment]
     weight = cached_property(lambda self: self._read("weight"))  # type: ignore[assignment]
 
-    def subset(self, layout: Ragged, index: Any, keys: pd.Index) -> Curves:
+    def subset(self, layout: Ragged, index: Any, rows: Any = slice(None)) -> Curves:
         if isinstance(index, np.ndarray) and index.dtype == bool:
-            return super().subset(layout, index, keys)
+            return super().subset(layout, index, rows)
         size, score, weight = (self._read(name, index) for name in ("size", "score", "weight"))
-        return Curves.from_flat(layout, size, score, weight, self.scale, keys)
+        return self._with_observations(layout, size, score, weight, rows)

@@ -14,13 +14,11 @@ from postacc_jax.curves import KINDS, Curves
 from postacc_jax.errors import InputError
 from postacc_jax.files import beside, user_path
 from postacc_jax.patterns import PATTERNS, Pattern, find_pattern
+from postacc_jax.solvers import Settings, Trends
 from postacc_jax.store.layout import FORMAT, VERSION
 from postacc_jax.store.lazy import StoredCurves, Stretch, still_open
 from postacc_jax.store.ranking import rank_patterns
-from postacc_jax.traces import Traces
-from postacc_jax.traces.result import Unloaded
-from postacc_jax.traces.settings import Settings
-from postacc_jax.traces.trends import Trends
+from postacc_jax.traces import Traces, Unloaded
 
 _SETTINGS = ("kernel", "step", *Settings._fields)
 

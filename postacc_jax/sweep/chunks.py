@@ -4,17 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from postacc_jax.curves import Curves
-from postacc_jax.curves.ragged import pick
+from postacc_jax.curves import Curves, pick
 from postacc_jax.forecasts import forecast
 from postacc_jax.patterns import Pattern
-from postacc_jax.store.layout import Writes, trend_writes
+from postacc_jax.store import Writes, trend_writes
 from postacc_jax.sweep.grid import Grid
 from postacc_jax.sweep.holdout import holdout_errors
 from postacc_jax.sweep.scoring import control_levels, mape
-from postacc_jax.traces import Stop, Traces, fit_traces
-from postacc_jax.traces.result import scores_at
-from postacc_jax.traces.stopping import Limit
+from postacc_jax.traces import Limit, Stop, Traces, fit_traces, scores_at
 
 
 class Chunk(NamedTuple):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import jax
 
 from postacc_jax.errors import InputError
-from postacc_jax.store.layout import Writes
+from postacc_jax.parallel import as_worker, worker_count
+from postacc_jax.store import Writes
 from postacc_jax.sweep.chunks import Chunk, compute
 from postacc_jax.sweep.grid import Grid
-from postacc_jax.traces.workers import as_worker, worker_count
 from postacc_kernels import backend
 
 

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from postacc_jax.curves import Curves
-from postacc_jax.store.writer import Writer
+from postacc_jax.solvers import Family
+from postacc_jax.store import Writer
 from postacc_jax.sweep.grid import Grid
 from postacc_jax.sweep.holdout import ranks
 from postacc_jax.sweep.scoring import Rivals
-from postacc_jax.traces.result import scores_at
-from postacc_jax.traces.trends import Family
+from postacc_jax.traces import scores_at
 
 
 def compare_runs(writer: Writer, curves: Curves, grid: Grid, rivals: Rivals) -> None:

@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from postacc_jax.curves import Curves, names
+from postacc_jax.curves import Curves, find_groups
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import PATTERNS, Pattern, find_pattern
-from postacc_jax.store.layout import BLOCK_COLUMNS, Block, Scheme
-from postacc_jax.traces.result import checked_sizes
-from postacc_jax.traces.settings import Settings
-from postacc_jax.traces.stopping import Limit
+from postacc_jax.solvers import Settings
+from postacc_jax.store import BLOCK_COLUMNS, Block, Scheme
+from postacc_jax.traces import Limit, checked_sizes
 
 MAX_GRID = 100_000  # patterns times schemes times anchors times recencies times limits
 MAX_AT = 100
@@ -76,7 +75,7 @@ class Grid:
         min_gains: Any = None,
         at: Any = None,
         window: tuple[float, float] | None = None,
-        within: str | None = None,
+        within: str | None = "auto",
         forecast: bool = False,
         keep: str = "traces",
         loss: str = "squared",
@@ -107,11 +106,7 @@ class Grid:
             raise InputError("a forecast needs finite sizes to predict at: give --at")
         if keep not in ("traces", "runs"):
             raise InputError(f"keep is traces or runs, not {keep!r}")
-        column = names.match(within or "corpus", curves.keys.names)
-        if within and column is None:
-            raise InputError(
-                f"{within!r} does not name curves; those that do are {', '.join(curves.keys.names)}"
-            )
+        columns = find_groups(curves.keys, within).columns
         schemes = list(itertools.starmap(Scheme, itertools.product(*axes[:2])))
         settings = (Settings.checked(curves.scale, a, r, loss, delta) for a in axes[2] for r in axes[3])
         return cls(
@@ -121,7 +116,7 @@ class Grid:
             limits,
             sizes,
             None if window is None else _window(window),
-            column,
+            ",".join(columns) or "none",
             keep == "traces",
             bool(forecast),
         )

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from postacc_jax.curves.ragged import pick
-from postacc_jax.forecasts.lines import last_up_to
-from postacc_jax.traces import Status, Traces
+from postacc_jax.curves import pick
+from postacc_jax.forecasts import last_up_to
+from postacc_jax.solvers import Status
+from postacc_jax.traces import Traces
 
 SEEN = (0.101, 0.201, 0.401)  # shares of the last size
 _CHECKS = 8  # later observations for each

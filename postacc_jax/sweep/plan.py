@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from postacc_jax.curves import Curves
-from postacc_jax.curves.batch import require_curves
-from postacc_jax.curves.ragged import Ragged
+from postacc_jax.curves import Curves, Ragged, require_curves
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import Pattern
-from postacc_jax.store.layout import Block, Layout, Scheme, Writes
+from postacc_jax.solvers import check_lengths
+from postacc_jax.store import Block, Layout, Scheme, Writes
 from postacc_jax.sweep.chunks import Chunk
 from postacc_jax.sweep.grid import Grid
-from postacc_jax.traces.settings import check_lengths
 
 CHUNK_SIZE = {"cpu": 1_080_000, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
 _GENERAL_COST = 8  # the general solver's chunks are this much smaller

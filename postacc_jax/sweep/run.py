@@ -12,8 +12,7 @@ from tqdm import tqdm
 from postacc_jax.curves import Curves
 from postacc_jax.errors import InputError
 from postacc_jax.files import beside, check_output, user_path, writing
-from postacc_jax.store import Store, load
-from postacc_jax.store.writer import open_writer, progress
+from postacc_jax.store import Store, load, open_writer, progress
 from postacc_jax.sweep import executors
 from postacc_jax.sweep.final import compare_runs
 from postacc_jax.sweep.plan import CHUNK_SIZE, Plan

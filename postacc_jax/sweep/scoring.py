@@ -6,9 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from postacc_jax import metrics
-from postacc_jax.curves import Curves
-from postacc_jax.curves.ragged import Ragged, pick
-from postacc_jax.forecasts.comparison import groups_of
+from postacc_jax.curves import Curves, Ragged, find_groups, pick
 
 # DMR compares every pair of curves at every level, which these bound.
 MAX_RIVALS = 300
@@ -43,7 +41,7 @@ class Rivals:
 
     def __init__(self, curves: Curves, within: str | None) -> None:
         self.curves = curves
-        self.group = groups_of(curves, within)
+        self.group = find_groups(curves.keys, within).index
         self.members, self.groups = np.argsort(self.group, kind="stable"), Ragged(np.bincount(self.group))
         self.size = self.groups.count[self.group]
         self.compared = (self.size > 1) & (self.size <= MAX_RIVALS)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from postacc_jax.curves.text import read_text
 from postacc_jax.errors import InputError
+from postacc_jax.tables import read_text
 from postacc_jax.taggers.corpus import Sentence
 
 _PLACEHOLDER = re.compile(r"""(["']?)(?<!\$)\{(train|model|input|output)\}\1""")

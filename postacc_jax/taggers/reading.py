@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from postacc_jax.curves.text import opening, read_text
 from postacc_jax.errors import InputError
 from postacc_jax.files import user_path
+from postacc_jax.tables import opening, read_text
 from postacc_jax.taggers import formats
 from postacc_jax.taggers.corpus import Corpus, encode
 

@@ -4,18 +4,23 @@ from collections.abc import Mapping
 
 import jax
 
-from postacc_jax.curves import Curves
-from postacc_jax.curves.batch import require_curves
+from postacc_jax.curves import Curves, require_curves
 from postacc_jax.errors import InputError
+from postacc_jax.parallel import in_parallel, worker_count
 from postacc_jax.patterns import Pattern, find_pattern
-from postacc_jax.traces.general import GeneralFit
-from postacc_jax.traces.gridded import fit_on_grid
+from postacc_jax.solvers import (
+    Family,
+    GeneralFit,
+    Settings,
+    Status,
+    Strategy,
+    Trends,
+    check_lengths,
+    default_starts,
+    fit_on_grid,
+    fit_robustly,
+)
 from postacc_jax.traces.result import Traces
-from postacc_jax.traces.robust import fit_robustly
-from postacc_jax.traces.search import Strategy, default_starts
-from postacc_jax.traces.settings import Settings, check_lengths
-from postacc_jax.traces.trends import Family, Status, Trends
-from postacc_jax.traces.workers import in_parallel, worker_count
 
 _GROUP = 1 << 16  # trends that the general solver holds at a time
 

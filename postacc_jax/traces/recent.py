@@ -10,8 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from jaxtyping import Bool, Float
 
-from postacc_jax.curves import Curves
-from postacc_jax.curves.ragged import Index, pick
+from postacc_jax.curves import Curves, Index, pick
 
 Flat = Float[np.ndarray, " observation"]
 PLATEAU = 0.5  # points over two doublings

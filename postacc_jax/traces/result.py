@@ -10,16 +10,14 @@ import pandas as pd
 from jaxtyping import Array, Float, Int, Shaped
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves, Kind
-from postacc_jax.curves.ragged import pick
+from postacc_jax.curves import Curves, Kind, pick
 from postacc_jax.errors import InputError
+from postacc_jax.parallel import in_blocks
 from postacc_jax.patterns import Pattern
+from postacc_jax.solvers import Family, Settings, Status, Trends
 from postacc_jax.traces.rule import Rule
-from postacc_jax.traces.settings import Settings
 from postacc_jax.traces.stopping import Limit, Stop
-from postacc_jax.traces.trends import Family, Status, Trends
 from postacc_jax.traces.uncertainty import standard_errors
-from postacc_jax.traces.workers import in_blocks
 from postacc_kernels.backend import compiled
 
 Padded = Float[np.ndarray, "curve level"]
@@ -73,9 +71,9 @@ class Traces:
         return len(self.curves)
 
     def __getitem__(self, which: Any) -> "Traces":
-        layout, index, keys = self.curves.locate(which)
+        layout, index, rows = self.curves.locate(which)
         trends, limits = jax.tree.map(lambda flat: flat[index], (self.trends, self._limits))
-        return Traces(self.curves.subset(layout, index, keys), self.pattern, self.settings, trends, limits)
+        return Traces(self.curves.subset(layout, index, rows), self.pattern, self.settings, trends, limits)
 
     @cached_property
     def _loaded(self) -> Trends:

@@ -12,13 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from postacc_jax.curves import Curves, Kind
-from postacc_jax.curves.ragged import Index, Ragged, pick
+from postacc_jax.curves import Curves, Index, Kind, Ragged, pick
+from postacc_jax.parallel import in_blocks
+from postacc_jax.solvers import Family, Settings, Status, Trends
 from postacc_jax.traces.recent import Recent
-from postacc_jax.traces.settings import Settings
 from postacc_jax.traces.stopping import REASONS, Limit, Stop
-from postacc_jax.traces.trends import Family, Status, Trends
-from postacc_jax.traces.workers import in_blocks
 from postacc_kernels.backend import Either, compiled, keep
 
 Mask = Bool[np.ndarray, " chosen"]

@@ -8,12 +8,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from postacc_jax.curves import Curves
-from postacc_jax.traces.problems import OCTAVE, Compressed
-from postacc_jax.traces.settings import Settings
-from postacc_jax.traces.trends import Family, Status, Trends
-from postacc_jax.traces.workers import in_blocks, in_parallel
-from postacc_kernels import projection
+from postacc_jax.parallel import in_blocks, in_parallel
+from postacc_jax.solvers import OCTAVE, Compressed, Family, Settings, Status, Trends
 from postacc_kernels.backend import compiled
+from postacc_kernels.general import projection
 
 
 @compiled("family")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import postacc_jax as pa
-from postacc_jax.forecasts.comparison import _ODDS, lead_probabilities
+from postacc_jax.decisions.comparison import _ODDS, lead_probabilities
 
 SIZES = np.geomspace(1000, 16000, 17)
 # Errors of 12 and 24 points that are equal at 32 times the first size.

@@ -5,9 +5,9 @@ from scipy.optimize import curve_fit
 
 import postacc_jax as pa
 from postacc_jax.forecasts.summary import summarise
-from postacc_jax.traces.workers import in_blocks
-from postacc_kernels.combiner import surveyed
-from postacc_kernels.extrapolants import KNOTS
+from postacc_jax.parallel import in_blocks
+from postacc_kernels.forecast.combiner import surveyed
+from postacc_kernels.forecast.extrapolants import KNOTS
 
 X = 2 ** np.arange(-6, 0.1, 0.5)
 

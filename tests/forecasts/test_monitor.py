@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import postacc_jax as pa
-from postacc_kernels.combiner import predict
+from postacc_kernels.forecast.combiner import predict
 
 EPOCHS = np.arange(1.0, 201)
 

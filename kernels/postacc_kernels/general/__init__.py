@@ -1,0 +1,1 @@
+"""The general solver: variable projection and Levenberg-Marquardt on compressed prefixes."""

@@ -1,0 +1,107 @@
+"""Follows one curve inside a loop."""
+
+import math
+from array import array
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from postacc_jax.curves import Curves, Ragged
+from postacc_jax.decisions.verdicts import judge
+from postacc_jax.errors import InputError
+from postacc_jax.forecasts import Forecast, forecast
+
+
+class Monitor:
+    """Follows one curve inside a training or annotation loop.
+
+    Its answers depend on its observations alone, so `Monitor(**monitor.saved())` resumes it.
+
+    Args:
+        kind: by default an accuracy, whose unit follows its range: a fraction until a score passes 1.
+        min_gain: the points that the next doubling of size must be forecast to bring.
+        sizes, scores: earlier observations.
+
+    >>> monitor = Monitor(kind="loss")
+    >>> for epoch in range(1, 100):
+    ...     if monitor.update(epoch, 1 / epoch + epoch / 100).state != "continue":
+    ...         break
+    >>> monitor.state, monitor.best_size
+    ('worsening', 10.0)
+    """
+
+    curves: Curves  # the observations so far
+    state: str  # "continue", "converged", "worsening" or "diverged"
+    gain: float  # of the next doubling, in points
+    value: float  # the forecast for twice the last size, within `low` and `high`
+    low: float
+    high: float
+    best_size: float
+    best_score: float
+
+    def __init__(
+        self,
+        kind: str | None = None,
+        min_gain: float = 1.0,
+        coverage: float = 0.9,
+        sizes: ArrayLike = (),
+        scores: ArrayLike = (),
+    ) -> None:
+        self._kind, self.min_gain, self.coverage = kind, float(min_gain), float(coverage)
+        try:
+            self._sizes, self._scores = (array("d", np.ravel(v).tolist()) for v in (sizes, scores))
+        except (TypeError, ValueError):
+            raise InputError("a monitor's earlier sizes and scores must be two lists of numbers") from None
+        self._follow(self._all_observations())
+
+    @property
+    def kind(self) -> str:
+        return self.curves.kind
+
+    def _all_observations(self) -> Curves:
+        return Curves(np.array([self._sizes]), np.array([self._scores]), self._kind)
+
+    def _with(self, size: float, score: float) -> Curves:
+        """An ordinary next observation needs no new check of the others."""
+        old = self.curves
+        if not (math.isfinite(score) and (old.size[-1:] < size).all()) or old.scale.beyond(score):
+            return self._all_observations()
+        flat = np.append(old.size, size), np.append(old.score, score)
+        return Curves.from_flat(Ragged(old.layout.count + 1), *flat, None, old.scale, old.keys)
+
+    def _follow(self, curves: Curves) -> None:
+        verdicts = vars(judge(curves, self.min_gain, self.coverage))
+        vars(self).update({name: v if v is curves else v[0].item() for name, v in verdicts.items()})
+        if self._scores and not math.isfinite(self._scores[-1]):
+            self.state = "diverged"
+
+    def update(self, size: float, score: float) -> "Monitor":
+        """Adds an observation. One that is refused leaves the monitor as it was."""
+        try:
+            size, score = float(size), float(score)
+        except (TypeError, ValueError):
+            raise InputError(f"an observation is two numbers, not {size!r:.30} and {score!r:.30}") from None
+        if not 0 < size < math.inf:
+            raise InputError(f"the size is {size:g}, and must be above 0 and finite: count epochs from 1")
+        self._sizes.append(size)
+        self._scores.append(score)
+        try:
+            self._follow(self._with(size, score))
+        except InputError:
+            del self._sizes[-1], self._scores[-1]
+            raise
+        return self
+
+    def forecast(self, at: ArrayLike) -> Forecast:
+        return forecast(self.curves, at, self.coverage)
+
+    def saved(self) -> dict[str, Any]:
+        """The arguments that rebuild this monitor, as plain numbers and text."""
+        settings = {"kind": self._kind, "min_gain": self.min_gain, "coverage": self.coverage}
+        return settings | {"sizes": self._sizes.tolist(), "scores": self._scores.tolist()}
+
+    def __repr__(self) -> str:
+        expected = f"next doubling {self.value:.5g} ({self.low:.5g} to {self.high:.5g})"
+        best = f"best {self.best_score:.5g} at {self.best_size:g}"
+        return f"<Monitor: {self.state} after {len(self._sizes)} observations, {expected}, {best}>"

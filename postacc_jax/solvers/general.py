@@ -1,0 +1,152 @@
+"""Fits any pattern, at O(1) a trend.
+
+Each trend is a small problem on compressed observations. Early levels, and later ones at growing intervals,
+are searched from many starts. The levels between follow the optima of the last such level.
+"""
+
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from postacc_jax.curves import Curves
+from postacc_jax.parallel import in_blocks
+from postacc_jax.solvers.problems import OCTAVE, Compressed, Table
+from postacc_jax.solvers.search import KEPT, TURNS, Strategy, conclude, distinct, explore
+from postacc_jax.solvers.settings import Settings
+from postacc_jax.solvers.solver import Solver, Starts, select
+from postacc_jax.solvers.trends import Family, Status, Trends
+from postacc_kernels.backend import compiled, keep
+from postacc_kernels.general import panels, projection
+from postacc_kernels.general.levenberg import Results
+from postacc_kernels.model import Fit
+
+_CHAIN = 16  # levels that follow one another in one job
+_PRECISE_LEVELS = 256  # past these a trend is within 1e-6 of its least error, which saves half the steps
+_SPANS = (OCTAVE, OCTAVE / 4, OCTAVE / 32)  # the panels' error falls with the eighth power of their span
+
+
+@cache
+def _searched_levels(first: int) -> Int[np.ndarray, " level"]:
+    levels = [first]
+    while levels[-1] < 1 << 40:
+        levels.append(
+            levels[-1] + max(1, levels[-1] // (10 if levels[-1] < 40 else 6 if levels[-1] < 150 else 2))
+        )
+    return np.array(levels)
+
+
+@compiled("family")
+def _assess(
+    family: Family,
+    target: Array,
+    problems: projection.Problems,
+    quartic: Float[Array, "problem panel"],
+    results: Results,
+    size: Float[Array, " problem"],
+    level: Int[Array, " problem"],
+) -> tuple[Trends, Bool[Array, " problem"]]:
+    """The trends, and whether their panels were too wide for them."""
+    model, first = family.model, problems.first_x
+    params = model.join(model.decode(list(results.coordinates.T), first), list(results.linear.T))
+    params = keep(params)
+    values = keep(model.value(jnp.exp(problems.log_x), problems.log_x, target, [p[:, None] for p in params]))
+    spread = jnp.square(problems.root_weight * (problems.y - problems.y[:, :1]))[:, :-1].sum(axis=1)
+    # Against the noise, an error E moves the squared error by about sqrt(E * sse / level): allow 2e-4 of it.
+    allowed = jnp.minimum(4e-8 * level, 1e-4) * results.sse + 1e-14 * spread
+    rough = panels.error(problems.log_x, values, quartic) > allowed
+    fit = Fit(params, results.sse, results.at_bound, level, size, jnp.log(size), first, jnp.log(first))
+    return family.report(fit, target, results.converged & ~rough), rough
+
+
+class GeneralFit:
+    """Fills `out` with trends of some curves."""
+
+    def __init__(
+        self, curves: Curves, family: Family, settings: Settings, strategy: Strategy, out: Trends
+    ) -> None:
+        self.curves, self.family, self.settings, self.out = curves, family, settings, out
+        self.strategy = strategy
+        self.model, self.target, self.level = family.model, curves.scale.target, curves.layout.level
+        self.coordinates = np.zeros((curves.layout.total, len(self.model.nonlinear)))
+        self.rough = np.zeros(curves.layout.total, bool)
+
+    def compress(self, span: float) -> Compressed:
+        anchor = self.family.anchor(self.settings)
+        return Compressed(self.curves, anchor, self.settings.recency, span)
+
+    def record(self, table: Table, results: Results) -> None:
+        """Keeps the first of each problem's results."""
+        results = select(results, np.s_[:, 0])
+        arrays = (
+            table.problems,
+            table.quartic,
+            results,
+            self.curves.size[table.trends],
+            self.level[table.trends],
+        )
+        trends, rough = in_blocks(partial(_assess, self.family, self.target), arrays, table.capacity // 8)
+        for flat, values in zip(jax.tree.leaves(self.out), jax.tree.leaves(trends), strict=True):
+            flat[table.trends] = values
+        self.coordinates[table.trends], self.rough[table.trends] = results.coordinates, rough
+
+    def solver(self, table: Table) -> Solver:
+        return Solver(self.model, table, self.target)
+
+    def all_levels(self) -> None:
+        levels = _searched_levels(len(self.model.bounds))
+        turn = np.searchsorted(levels, self.level, "right") - 1
+        behind = np.where(turn < 0, -1, self.level - levels[turn])  # levels since the last search
+        compressed = self.compress(_SPANS[0])
+        optima = self._search(compressed, np.flatnonzero(behind == 0), turn)
+        row = np.cumsum(behind == 0) - 1  # of `optima`
+        finish, precise = self.strategy.finish, self.level <= _PRECISE_LEVELS
+        for part, effort in (
+            (precise, finish),
+            (~precise, finish._replace(tolerance=max(finish.tolerance, 1e-6))),
+        ):
+            trends = np.flatnonzero(part & (behind > 0))
+            for table in compressed.tables(trends, (behind[trends] - 1) % _CHAIN == 0):
+                heads = ((behind[table.trends] - 1) % _CHAIN == 0) | (np.diff(table.trends, prepend=-2) != 1)
+                self.record(
+                    table,
+                    self.solver(table).descend(optima[row[table.trends]], effort, np.flatnonzero(heads)),
+                )
+        self.narrow_panels()
+
+    def _search(
+        self, compressed: Compressed, trends: Int[np.ndarray, " trend"], turn: Int[np.ndarray, " flat"]
+    ) -> Starts:
+        """Fits these trends. Gives their optima: the best, and any that is near enough to overtake it."""
+        solvers = [
+            (self.solver(table), np.searchsorted(trends, table.trends)) for table in compressed.tables(trends)
+        ]
+        optima = np.full((len(trends), KEPT, len(self.model.nonlinear)), np.nan)
+        found = optima[:, :0]
+        if self.strategy.starts:
+            for solver, rows in solvers:
+                optima[rows] = explore(solver, self.strategy.starts, turn[solver.table.trends])
+            earlier = [
+                np.where(turn[trends, None, None] >= n, np.roll(optima, n, 0), np.nan) for n in range(TURNS)
+            ]
+            found = np.concatenate([*earlier[:2], *(points[:, :1] for points in earlier[2:])], axis=1)
+        for solver, rows in solvers:
+            results = conclude(solver, self.strategy, found[rows])
+            self.record(solver.table, results)
+            best = distinct(results, KEPT, 1.5)
+            optima[rows, : best.shape[1]] = best
+        return optima if self.model.nonlinear else optima[:, :1]
+
+    def polish(self, trends: Int[np.ndarray, " trend"], starts: Starts, span: float = _SPANS[0]) -> None:
+        """Fits some trends from the given starts."""
+        for table in self.compress(span).tables(trends):
+            rows = np.searchsorted(trends, table.trends)
+            self.record(table, self.solver(table).descend(starts[rows], self.strategy.finish))
+
+    def narrow_panels(self) -> None:
+        for span in _SPANS[1:]:
+            trends = np.flatnonzero(self.rough & (self.out.status != Status.FAILED))
+            if len(trends):
+                self.polish(trends, self.coordinates[trends, None], span)
