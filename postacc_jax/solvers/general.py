@@ -4,6 +4,7 @@ Each trend is a small problem on compressed observations. Early levels, and late
 are searched from many starts. The levels between follow the optima of the last such level.
 """
 
+from collections.abc import Callable
 from functools import cache, partial
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from postacc_jax.curves import Curves
-from postacc_jax.parallel import in_blocks
+from postacc_jax.parallel import in_blocks, in_parallel, worker_count
 from postacc_jax.solvers.problems import OCTAVE, Compressed, Table
 from postacc_jax.solvers.search import KEPT, TURNS, Strategy, conclude, distinct, explore
 from postacc_jax.solvers.settings import Settings
@@ -23,6 +24,7 @@ from postacc_kernels.general import panels, projection
 from postacc_kernels.general.levenberg import Results
 from postacc_kernels.model import Fit
 
+_GROUP = 1 << 16  # trends that a thread holds at a time
 _CHAIN = 16  # levels that follow one another in one job
 _PRECISE_LEVELS = 256  # past these a trend is within 1e-6 of its least error, which saves half the steps
 _SPANS = (OCTAVE, OCTAVE / 4, OCTAVE / 32)  # the panels' error falls with the eighth power of their span
@@ -150,3 +152,21 @@ class GeneralFit:
             trends = np.flatnonzero(self.rough & (self.out.status != Status.FAILED))
             if len(trends):
                 self.polish(trends, self.coordinates[trends, None], span)
+
+
+def in_groups(
+    task: Callable[[GeneralFit], None], curves: Curves, family: Family, settings: Settings, strategy: Strategy
+) -> Trends:
+    """Runs `task` on groups of the curves, in threads. Gives the trends that it records."""
+    layout = curves.layout
+    trends = Trends.blank(len(family.model.bounds), (layout.total,), Status.TOO_FEW)
+
+    def fit_group(group: slice) -> None:
+        span = layout.span(group)
+        if span.start < span.stop:
+            out = jax.tree.map(lambda flat: flat[span], trends)
+            task(GeneralFit(curves[group], family, settings, strategy, out))
+
+    threads = worker_count() if layout.total > 500 else 1
+    in_parallel(fit_group, layout.groups(threads * (1 + layout.total // (threads * _GROUP))))
+    return trends

@@ -1,10 +1,13 @@
 """Looks for a problem's best optimum: many starts take a few steps, and the most promising go on."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
+from postacc_jax.errors import InputError
+from postacc_jax.patterns import Pattern
 from postacc_jax.solvers.solver import Solver, Starts
 from postacc_kernels.general.levenberg import Effort, Results
 from postacc_kernels.general.starts import spread
@@ -21,12 +24,31 @@ class Strategy(NamedTuple):
     starts: int  # more of them for each search, spread over the ranges
     tolerance: float
 
+    @classmethod
+    def of(cls, pattern: Pattern, start: Mapping[str, float] | None) -> "Strategy":
+        """The pattern's own, with one more start if that is given."""
+        model = pattern.structure.model
+        given = [_by_index(pattern, values) for values in (start, pattern.start) if values is not None]
+        if not model.nonlinear:
+            return cls(given=[{}], starts=0, tolerance=0.0)
+        starts = _default_starts(model) if pattern.starts is None else pattern.starts
+        return cls(given=given, starts=starts, tolerance=pattern.tolerance)
+
     @property
     def finish(self) -> Effort:
         return Effort(300, 1e-6, self.tolerance)
 
 
-def default_starts(model: Model) -> int:
+def _by_index(pattern: Pattern, start: Mapping[str, float]) -> dict[int, float]:
+    pattern.check_names(list(start))
+    nonlinear = pattern.structure.model.nonlinear
+    for name in (pattern.names[i] for i in nonlinear):
+        if name not in start:
+            raise InputError(f"pattern {pattern.name}: the start has no value for {name}")
+    return {i: float(start[pattern.names[i]]) for i in nonlinear}
+
+
+def _default_starts(model: Model) -> int:
     """A range that gives no scale needs far more."""
     vague = any(np.diff(model.bounds[i].box) > 30 for i in model.nonlinear)
     return len(model.nonlinear) * (96 if vague else 8)
