@@ -19,7 +19,6 @@ from bench.forecast_baselines import BASELINES, Task, cut, log_rms, mape, points
 from bench.forecast_train import corpus_folds, dataset_folds
 from postacc_jax.curves import find_groups
 from postacc_jax.curves.ragged import Ragged
-from postacc_jax.forecasts.distribution import Distribution, shipped_network
 
 COVERAGE = 0.9
 Check = tuple[str, bool]  # a line of the report, and whether its target is met
@@ -37,10 +36,8 @@ def by_stranger(curves: pa.Curves, folds: np.ndarray) -> Callable[[Task], np.nda
     def predict(task: Task) -> np.ndarray:
         bands, fold = np.empty((3, *task.at.shape)), folds[curves.keys.get_indexer(task.seen.keys)]
         for i in np.unique(fold):
-            outlook = Distribution.of(
-                task.seen[fold == i], jax.tree.map(lambda v, i=i: v[i : i + 1], shipped_network())
-            )
-            bands[:, fold == i] = outlook.bands_at(task.at[fold == i], COVERAGE)
+            member = pa.Forecaster(jax.tree.map(lambda v, i=i: v[i : i + 1], pa.Forecaster.shipped().network))
+            bands[:, fold == i] = member.predict(task.seen[fold == i]).scores(task.at[fold == i], COVERAGE)
         return bands
 
     return predict

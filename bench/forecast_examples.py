@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from postacc_jax.curves import Curves
-from postacc_jax.forecasts.lines import scatter
-from postacc_jax.forecasts.summary import summarise
+from postacc_jax.forecasts.features import summarise
+from postacc_jax.forecasts.interpolation import scatter
 from postacc_jax.parallel import in_blocks
 from postacc_kernels.forecast.combiner import surveyed
 from postacc_kernels.forecast.extrapolants import KNOTS, Panel

@@ -15,7 +15,7 @@ import optax
 from bench import data
 from bench.forecast_examples import Examples, mixed_kinds, real_cases, synthetic_cases
 from postacc_jax.curves import Curves
-from postacc_jax.forecasts.distribution import WEIGHTS
+from postacc_jax.forecasts.forecaster import WEIGHTS
 from postacc_jax.tables.table import example_curves
 from postacc_kernels.forecast.combiner import LEVELS, MEDIAN, Network, output_sizes, quantiles
 from postacc_kernels.forecast.extrapolants import KNOTS

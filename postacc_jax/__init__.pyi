@@ -3,16 +3,19 @@ from . import taggers as taggers
 from .curves import Curves as Curves
 from .curves import from_sklearn as from_sklearn
 from .decisions import Comparison as Comparison
+from .decisions import Gain as Gain
 from .decisions import Monitor as Monitor
+from .decisions import SizeFor as SizeFor
+from .decisions import Verdicts as Verdicts
 from .decisions import compare as compare
+from .decisions import gain as gain
 from .decisions import judge as judge
+from .decisions import size_for as size_for
 from .errors import InputError as InputError
+from .forecasts import Distribution as Distribution
 from .forecasts import Forecast as Forecast
-from .forecasts import Gain as Gain
-from .forecasts import SizeFor as SizeFor
+from .forecasts import Forecaster as Forecaster
 from .forecasts import forecast as forecast
-from .forecasts import gain as gain
-from .forecasts import size_for as size_for
 from .measure import Measurement as Measurement
 from .measure import measure_curve as measure_curve
 from .patterns import PATTERNS as PATTERNS
@@ -40,3 +43,5 @@ from .tables import read_curves as read_curves
 from .traces import Stop as Stop
 from .traces import Traces as Traces
 from .traces import fit_traces as fit_traces
+
+__version__: str

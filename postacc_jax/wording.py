@@ -7,8 +7,10 @@ from typing import Any
 
 CLEAR = 0.9  # the probability from which a lead is called clear
 POWERS = {"k": 3, "m": 6, "b": 9, "g": 9, "t": 12}  # of ten, for the letter in 300k
+SHOWN = 40  # curves, groups or rows in a terminal
 NO_FORECAST = {
-    "too_few": "no forecast: it needs 3 observations",
+    "too_few": "no forecast: it needs 3 observations; measure more sizes",
+    "diverged": "no forecast: the run diverged; go back to a checkpoint, or drop it",
     "out_of_range": "no forecast: before the first size, or over a million times the last",
 }
 
@@ -42,6 +44,12 @@ def places(kind: str, value: float, width: float = math.nan) -> str:
     first = math.floor(math.log10(abs(value)))
     fine = min(1 - math.floor(math.log10(width)), 6 - first) if 0 < width < math.inf else 0
     return f".{max(2 if kind.startswith('percent') else 3 - first, fine, 0)}f"
+
+
+def common_places(kind: str, value: Any, low: Any, high: Any) -> str:
+    """One format for the scores of a table, from arrays of them and of their intervals' ends."""
+    largest = max((abs(v) for v in value.flat if not math.isnan(v)), default=math.nan)
+    return places(kind, largest, min((w for w in (high - low).flat if w > 1e-7 * largest), default=math.nan))
 
 
 def score(value: float, kind: str, sign: str = "") -> str:

@@ -3,14 +3,14 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from postacc_jax.cli import answers
-from postacc_jax.cli.answers import SHOWN
+from postacc_jax.cli import forecasting
 from postacc_jax.cli.options import number, numbers
 from postacc_jax.errors import InputError
-from postacc_jax.wording import NO_FORECAST, amount, cell, percent, rough, span, table
+from postacc_jax.wording import percent
 
 if TYPE_CHECKING:
     from postacc_jax.curves import Curves
+    from postacc_jax.decisions import Gain
 
 SUMMARY = "Say what score to expect at a larger size, what a target takes, and what a budget buys."
 EXAMPLES = """\
@@ -28,7 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--at", type=numbers, metavar="SIZE,..", help="sizes (default: 2, 4 and 10 times the last)")
     add("--target", type=_score, metavar="SCORE", help="also give the size that reaches this score")
-    answers.add_arguments(parser)
+    add(
+        "--min-gain",
+        type=forecasting.positive,
+        default=1.0,
+        metavar="POINTS",
+        help="that a doubling must bring to be worth it (default: 1)",
+    )
+    forecasting.add_arguments(parser)
 
 
 def _in_units(curves: "Curves", target: float, is_percent: bool) -> float:
@@ -42,66 +49,43 @@ def _in_units(curves: "Curves", target: float, is_percent: bool) -> float:
     return target / (100 / top) if is_percent and top else target
 
 
-def _target(need: dict[str, Any], holds: bool, level: str) -> str:
-    start = f"A score of {need['score']:.10g}"
-    if need["status"] == "reached":
-        lost = "" if holds else ", but the last score falls short of it"
-        return f"{start} was reached at size {amount(need['size'])}{lost}."
-    if need["status"] == "probably_never":
-        luck = f" With luck, at size {rough(need['low'])} or more." if need["low"] < need["size"] else ""
-        return f"{start}: probably never.{luck}"
-    text = f"{start} takes a size of about {rough(need['size'])} "
-    text += f"({level}: {rough(need['low'])} to {rough(need['high'])})"
-    if "cost" in need:
-        text += f", which costs about {rough(need['cost'])} more "
-        text += f"({rough(need['cost_low'])} to {rough(need['cost_high'])})"
-    return text + "."
-
-
-def _budget(bought: dict[str, Any], spec: str, level: str) -> str:
-    worth = f"{cell(bought['value'], spec)}, a gain of {cell(bought['gain'], '+' + spec)} "
-    worth += f"({level}: {span(bought['gain_low'], bought['gain_high'], '+' + spec)})"
-    result = NO_FORECAST.get(bought["status"], worth)
-    return f"A budget of {amount(bought['cost'])} takes the size to {amount(bought['at'])}: {result}."
-
-
-def _lines(row: dict[str, Any], curves: "Curves", level: str) -> list[str]:
-    cells, seen = row["forecasts"], f"{row['observations']:,} observation{'s' * (row['observations'] != 1)}"
-    if cells[0]["status"] == "too_few":
-        return [seen, NO_FORECAST["too_few"]]
-    spec = answers.common_places(curves.kind, cells)
-    columns = {
-        "size": [amount(c["at"]) for c in cells],
-        "forecast": [cell(c["value"], spec) for c in cells],
-        level: [span(c["low"], c["high"], spec) for c in cells],
-        "gain": [cell(c["gain"], "+" + spec) for c in cells],
-        "gain's interval": [span(c["gain_low"], c["gain_high"], "+" + spec) for c in cells],
-    }
-    if "cost" in cells[0]:
-        columns["cost"] = [amount(c["cost"]) for c in cells]
-    lines = [f"{seen}, the last {cell(row['last_score'], spec)} at size {amount(row['last_size'])}"]
-    lines += table(columns, 0).splitlines()
-    lines += [f"{amount(c['at'])}: {NO_FORECAST[c['status']]}" for c in cells if c["status"] != "ok"]
-    lines += [_budget(row["budget"], spec, level)] if "budget" in row else []
-    if need := row.get("target"):
-        lines.append(_target(need, curves.scale.sign * (row["last_score"] - need["score"]) >= 0, level))
-    return lines
+def _cells(result: "Gain") -> list[list[dict[str, Any]]]:
+    """For JSON: each curve's forecasts with their gains."""
+    gains = {"gain": result.value, "gain_low": result.low, "gain_high": result.high}
+    cells, width = (
+        forecasting.records(result.columns() | result.forecast.columns() | gains),
+        result.at.shape[1],
+    )
+    return [cells[i * width : (i + 1) * width] for i in range(len(result))]
 
 
 def run(arguments: argparse.Namespace) -> None:
-    curves = answers.read_curves(arguments)
+    curves = forecasting.read_curves(arguments)
     target = None if arguments.target is None else _in_units(curves, *arguments.target)
 
-    from postacc_jax.decisions import prospects
+    from postacc_jax.decisions import gain, judge, size_for
+    from postacc_jax.forecasts import describe, distribution_of
 
-    rows = prospects(
-        curves if arguments.json else curves[:SHOWN], arguments.at, target, *answers.terms(arguments)
-    )
-    if arguments.json:
-        answers.print_json({"kind": curves.kind, "coverage": arguments.coverage, "curves": rows})
+    distribution = distribution_of(curves)
+    terms = {"coverage": arguments.coverage, **forecasting.prices(arguments)}
+    gains = gain(distribution, arguments.at, **terms)
+    bought = gain(distribution, budget=arguments.budget, **terms) if arguments.budget else None
+    need = None if target is None else size_for(distribution, target, **terms)
+    verdicts = judge(distribution, arguments.min_gain, arguments.coverage)
+    if not arguments.json:
+        print("\n" + describe(*(answer for answer in (gains, bought, need, verdicts) if answer is not None)))
         return
-    for row in rows:
-        named = f"{answers.name(row)}: " if len(curves) > 1 else ""
-        print(f"\n{named}" + "\n  ".join(_lines(row, curves, f"{percent(arguments.coverage)} interval")))
-    if len(curves) > SHOWN:
-        print(f"\n... and {len(curves) - SHOWN:,} more curves: --json gives all")
+    parts: dict[str, list[Any]] = {
+        "forecasts": _cells(gains),
+        "verdict": forecasting.records(verdicts.columns()),
+    }
+    if bought is not None:
+        parts["budget"] = [cells[0] for cells in _cells(bought)]
+    if need is not None:
+        renamed = {"target": "score", "value": "size"}
+        parts["target"] = forecasting.records(
+            {renamed.get(name, name): v for name, v in need.columns().items()}
+        )
+    rows = forecasting.curve_records(curves, {})
+    rows = [row | {name: part[i] for name, part in parts.items()} for i, row in enumerate(rows)]
+    forecasting.print_json({"kind": curves.kind, "coverage": arguments.coverage, "curves": rows})

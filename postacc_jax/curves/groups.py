@@ -28,6 +28,10 @@ class Groups:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def for_curves(self, rows: Any) -> "Groups":
+        index, kept = pd.factorize(self.index[rows])
+        return Groups(self.columns, index, self.keys.iloc[kept])
+
     def key(self, group: int) -> dict[str, Any]:
         return {column: self.keys[column].iloc[group : group + 1].tolist()[0] for column in self.columns}
 

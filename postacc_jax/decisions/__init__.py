@@ -1,18 +1,21 @@
-"""What follows from a forecast: who leads, what a budget buys, and when to stop."""
+"""What follows from a forecast: gains, targets, budgets, who leads, and when to stop."""
 
-from postacc_jax.decisions.advice import contests, prospects
 from postacc_jax.decisions.comparison import HORIZON, Comparison, compare, largest_sizes
+from postacc_jax.decisions.gains import Gain, gain
 from postacc_jax.decisions.monitor import Monitor
+from postacc_jax.decisions.targets import SizeFor, size_for
 from postacc_jax.decisions.verdicts import Verdicts, judge
 
 __all__ = [
     "HORIZON",
     "Comparison",
+    "Gain",
     "Monitor",
+    "SizeFor",
     "Verdicts",
     "compare",
-    "contests",
+    "gain",
     "judge",
     "largest_sizes",
-    "prospects",
+    "size_for",
 ]

@@ -5,10 +5,11 @@ from array import array
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from postacc_jax.curves import Curves, Ragged
-from postacc_jax.decisions.verdicts import judge
+from postacc_jax.decisions.verdicts import Verdicts, judge
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts import Forecast, forecast
 
@@ -32,6 +33,7 @@ class Monitor:
     """
 
     curves: Curves  # the observations so far
+    verdicts: Verdicts  # the same answers as `judge` gives
     state: str  # "continue", "converged", "worsening" or "diverged"
     gain: float  # of the next doubling, in points
     value: float  # the forecast for twice the last size, within `low` and `high`
@@ -65,16 +67,30 @@ class Monitor:
     def _with(self, size: float, score: float) -> Curves:
         """An ordinary next observation needs no new check of the others."""
         old = self.curves
-        if not (math.isfinite(score) and (old.size[-1:] < size).all()) or old.scale.beyond(score):
+        if (
+            not (math.isfinite(score) and (old.size[-1:] < size).all())
+            or old.diverged[0]
+            or old.scale.beyond(score)
+        ):
             return self._all_observations()
         flat = np.append(old.size, size), np.append(old.score, score)
         return Curves.from_flat(Ragged(old.layout.count + 1), *flat, None, old.scale, old.keys)
 
     def _follow(self, curves: Curves) -> None:
-        verdicts = vars(judge(curves, self.min_gain, self.coverage))
-        vars(self).update({name: v if v is curves else v[0].item() for name, v in verdicts.items()})
-        if self._scores and not math.isfinite(self._scores[-1]):
-            self.state = "diverged"
+        self.verdicts = judge(curves, self.min_gain, self.coverage)
+        self.curves = curves
+        vars(self).update({name: values[0].item() for name, values in self.verdicts.columns().items()})
+
+    @property
+    def status(self) -> str:
+        return self.state
+
+    @property
+    def advice(self) -> str:
+        return Verdicts.ADVICE[self.state]
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.verdicts.to_frame()
 
     def update(self, size: float, score: float) -> "Monitor":
         """Adds an observation. One that is refused leaves the monitor as it was."""
@@ -94,7 +110,7 @@ class Monitor:
         return self
 
     def forecast(self, at: ArrayLike) -> Forecast:
-        return forecast(self.curves, at, self.coverage)
+        return forecast(self.verdicts.distribution, at, self.coverage)
 
     def saved(self) -> dict[str, Any]:
         """The arguments that rebuild this monitor, as plain numbers and text."""
@@ -102,6 +118,4 @@ class Monitor:
         return settings | {"sizes": self._sizes.tolist(), "scores": self._scores.tolist()}
 
     def __repr__(self) -> str:
-        expected = f"next doubling {self.value:.5g} ({self.low:.5g} to {self.high:.5g})"
-        best = f"best {self.best_score:.5g} at {self.best_size:g}"
-        return f"<Monitor: {self.state} after {len(self._sizes)} observations, {expected}, {best}>"
+        return str(self.verdicts)

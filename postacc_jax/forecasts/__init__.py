@@ -1,51 +1,44 @@
-"""Forecasts with intervals, the decisions that follow from them, and the monitor."""
+"""The forecaster, its distribution of later scores, and its training."""
 
-from postacc_jax.forecasts.answers import (
-    Forecast,
-    Gain,
-    Result,
-    SizeFor,
-    checked_numbers,
-    first_crossing,
-    forecast,
-    gain,
-    in_users_units,
-    size_for,
-    size_table,
-    statuses,
-)
-from postacc_jax.forecasts.distribution import (
-    AHEAD,
-    REACH,
-    Distribution,
-    PerCurve,
-    band_odds,
-    between,
-    long_enough,
-)
-from postacc_jax.forecasts.lines import last_up_to, observed, scatter
+import importlib
+from typing import Any
+
+from postacc_jax.forecasts.arguments import Table, one_for_each, size_table
+from postacc_jax.forecasts.distribution import AHEAD, REACH, Distribution, PerCurve, band_odds, between
+from postacc_jax.forecasts.features import MIN_OBSERVATIONS
+from postacc_jax.forecasts.forecaster import Forecaster, distribution_of
+from postacc_jax.forecasts.interpolation import last_up_to, observed, scatter
+from postacc_jax.forecasts.scores import Answer, Forecast, describe, forecast, sizes_or_default
 
 __all__ = [
     "AHEAD",
+    "MIN_OBSERVATIONS",
     "REACH",
+    "Answer",
     "Distribution",
     "Forecast",
-    "Gain",
+    "Forecaster",
     "PerCurve",
-    "Result",
-    "SizeFor",
+    "Table",
     "band_odds",
     "between",
-    "checked_numbers",
-    "first_crossing",
+    "describe",
+    "distribution_of",
     "forecast",
-    "gain",
-    "in_users_units",
     "last_up_to",
-    "long_enough",
     "observed",
+    "one_for_each",
     "scatter",
-    "size_for",
     "size_table",
-    "statuses",
+    "sizes_or_default",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Temporary: import these from `decisions`."""
+    if name in ("Gain", "SizeFor", "gain"):
+        return getattr(importlib.import_module("postacc_jax.decisions"), name)
+    raise AttributeError(name)
+
+
+Distribution.of = staticmethod(distribution_of)  # type: ignore[attr-defined]  # temporary: call `distribution_of`

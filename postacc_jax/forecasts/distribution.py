@@ -2,26 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int, Shaped
 
-from postacc_jax.curves import Curves, require_curves
+from postacc_jax.curves import Curves, Ragged
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts.lines import ROUNDING, observed, stray
-from postacc_jax.forecasts.summary import MIN_OBSERVATIONS, summarise
-from postacc_jax.parallel import in_blocks, in_parallel
+from postacc_jax.forecasts.interpolation import ROUNDING, observed, stray
+from postacc_jax.parallel import in_parallel
 from postacc_kernels import backend
-from postacc_kernels.forecast.combiner import LEVELS, MEDIAN, Network, predict
+from postacc_kernels.forecast.combiner import LEVELS, MEDIAN
 from postacc_kernels.forecast.extrapolants import KNOTS
 
-WEIGHTS = Path(__file__).with_name("weights.npz")
 REACH = float(KNOTS[-1])  # doublings beyond the last size
 # Answers are piecewise linear in log size on this grid, which splits each of the network's steps in three.
 AHEAD = np.interp(np.arange(3 * len(KNOTS) - 2) / 3, np.arange(len(KNOTS)), KNOTS)
@@ -32,12 +28,6 @@ _STRAY = 0.75  # for each unit of log odds; covers 90% of the observations left 
 
 PerCurve = Float[np.ndarray, " curve"]
 Bands = Float[np.ndarray, "3 curve ..."]  # the median, the worse end and the better end of an interval
-
-
-@cache
-def shipped_network() -> Network:
-    with np.load(WEIGHTS, allow_pickle=False) as arrays:
-        return Network(*(jax.device_put(arrays[name].astype(np.float32)) for name in Network._fields))
 
 
 def band_odds(coverage: float) -> tuple[float, float, float]:
@@ -53,21 +43,22 @@ def between(grid: Float[np.ndarray, " node"], x: Any) -> tuple[Any, Any]:
     return i, (x - grid[i]) / (grid[i + 1] - grid[i])
 
 
-def long_enough(curves: Curves) -> Bool[np.ndarray, " curve"]:
-    return curves.layout.count >= MIN_OBSERVATIONS
-
-
-def _parts(curves: Curves) -> list[slice]:
+def parts_of(layout: Ragged) -> list[slice]:
     """Runs of curves that bound memory and use every core."""
-    count = max(math.ceil(len(curves) / (backend.tuning().block >> 4)), curves.layout.total >> 20)
-    return curves.layout.groups(count) if count > 1 else [slice(0, len(curves))]
+    count = max(math.ceil(len(layout) / (backend.tuning().block >> 4)), layout.total >> 20)
+    return layout.groups(count) if count > 1 else [slice(0, len(layout))]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Distribution:
-    """What to expect of `curves[rows]`, as rising scores. A curve that is too short has NaN throughout."""
+    """The scores that some curves may have at any size. A `Forecaster` makes it for a whole batch.
 
-    curves: Curves
+    `forecast`, `gain`, `size_for`, `compare` and `judge` take one in place of curves. To ask about some of the
+    curves, index the distribution: forecasting them alone may give another answer.
+    """
+
+    # It is about `batch[rows]`, as rising scores. A curve without a forecast has NaN throughout.
+    batch: Curves
     rows: Int[np.ndarray, " curve"]
     z: Float[np.ndarray, "curve level knot"]
     origin: PerCurve
@@ -76,43 +67,42 @@ class Distribution:
     floor: PerCurve
     ceiling: PerCurve
 
-    @classmethod
-    def of(cls, curves: "Curves | Distribution", network: Network | None = None) -> "Distribution":
-        """Runs the network, unless that is done. It is most of any answer's work."""
-        if isinstance(curves, Distribution):
-            return curves
-        require_curves(curves)
-        rows, kind, facts = np.arange(len(curves)), curves.scale, np.full((5, len(curves)), np.nan)
-        z = np.full((len(curves), len(LEVELS), len(KNOTS)), np.nan, np.float32)
-        usable, run = long_enough(curves), partial(predict, shipped_network() if network is None else network)
-        # Wide blocks take a quarter less time, but are compiled apart.
-        block = backend.tuning().block >> (7 if len(curves) >= 5000 else 10)
+    @cached_property
+    def curves(self) -> Curves:
+        whole = len(self.rows) == len(self.batch) and (self.rows == np.arange(len(self.rows))).all()
+        return self.batch if whole else self.batch[self.rows]
 
-        def fill(part: slice) -> None:
-            if not len(chosen := rows[part][usable[part]]):
-                return
-            kept = curves if len(chosen) == len(curves) else curves[chosen]
-            summary = summarise(kept)
-            z[chosen] = in_blocks(run, [summary.series], block)
-            # No accuracy is under 0. A word error rate may pass 100, which a curve that has done so shows.
-            lowest = np.minimum.reduceat(kind.mirror(kept.score), kept.layout.start)
-            floor = np.where((kind.top is not None) & (lowest >= 0), 0, -np.inf)
-            ceiling = np.where(summary.bounded, kind.target, np.inf)
-            facts[:, chosen] = summary.origin, summary.unit, kept.size[kept.layout.last], floor, ceiling
-
-        in_parallel(fill, _parts(curves))
-        return cls(curves, rows, z, *facts)
+    @cached_property
+    def status(self) -> Shaped[np.ndarray, " curve"]:
+        """ "ok", or why a curve has no forecast."""
+        return np.select(
+            [self.batch.diverged[self.rows], np.isnan(self.origin)], ["diverged", "too_few"], "ok"
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, which: slice | np.ndarray) -> "Distribution":
-        """No observation is copied."""
-        return Distribution(self.curves, *(v[which] for v in vars(self).values() if v is not self.curves))
+    def __getitem__(self, which: Any) -> "Distribution":
+        """The part for some curves, chosen as in `Curves`. It is still informed by the whole batch."""
+        if isinstance(which, str | tuple):
+            which = self.curves.keys.get_loc(which)
+        return self.for_curves([which] if isinstance(which, int | np.integer) else which)
 
-    def in_parts(self, answer: Callable[["Distribution"], np.ndarray]) -> Float[np.ndarray, "any curve ..."]:
-        """Joins the answers for runs of all the curves."""
-        return np.concatenate(in_parallel(lambda part: answer(self[part]), _parts(self.curves)), axis=1)
+    def for_curves(self, rows: Any) -> "Distribution":
+        """No observation is copied."""
+        arrays = (field.name for field in fields(self) if field.name != "batch")
+        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+
+    def in_parts(
+        self, answer: Callable[["Distribution", slice], np.ndarray]
+    ) -> Float[np.ndarray, "any curve ..."]:
+        """Joins the answers for runs of the curves. `answer` gets a part, and where it lies in the whole."""
+        return np.concatenate(
+            in_parallel(
+                lambda part: answer(self[part], part), parts_of(Ragged(self.batch.layout.count[self.rows]))
+            ),
+            axis=1,
+        )
 
     def paths(self, odds: Sequence[float] | np.ndarray) -> Float[np.ndarray, "odds curve ahead"]:
         """Quantiles at each of `AHEAD`. They are linear in log odds, which makes the tails exponential."""
@@ -149,7 +139,7 @@ class Distribution:
         values[:, ahead > REACH + ROUNDING] = np.nan
         seen = ahead < -ROUNDING
         if seen.any():
-            query = self.curves, self.rows[np.nonzero(seen)[0]], sizes[seen]
+            query = self.batch, self.rows[np.nonzero(seen)[0]], sizes[seen]
             offsets = values[:, seen] - values[0, seen]
             if len(odds) > 1:
                 width = _STRAY * np.outer(odds, stray(*query))
@@ -157,8 +147,21 @@ class Distribution:
             values[:, seen] = observed(*query) + offsets
         return self._within_bounds(values)
 
-    def bands_at(self, sizes: Float[np.ndarray, "curve at"], coverage: float) -> Bands:
-        return self.read(self.bands(coverage), band_odds(coverage), sizes)
+    def scores(
+        self, sizes: Float[np.ndarray, "curve at"], coverage: float
+    ) -> Float[np.ndarray, "3 curve at"]:
+        """The median and the low and high ends of the interval, in the curves' own units."""
+        odds = band_odds(coverage)
+        return self.in_users_units(
+            self.in_parts(lambda part, own: part.read(part.bands(coverage), odds, sizes[own]))
+        )
+
+    def in_users_units(self, bands: Bands) -> Float[np.ndarray, "3 curve ..."]:
+        kind = self.batch.scale
+        return bands if kind.sign > 0 else kind.mirror(bands)[[0, 2, 1]]
+
+    def __repr__(self) -> str:
+        return f"<Distribution: {len(self)} curve{'s' * (len(self) != 1)} of kind {self.batch.kind}>"
 
     def _within_bounds(
         self, scores: Float[np.ndarray, "*any curve at"]

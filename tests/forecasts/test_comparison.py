@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import postacc_jax as pa
-from postacc_jax.decisions.comparison import _ODDS, lead_probabilities
+from postacc_jax.decisions.chances import ODDS, lead_probabilities
 
 SIZES = np.geomspace(1000, 16000, 17)
 # Errors of 12 and 24 points that are equal at 32 times the first size.
@@ -16,7 +16,7 @@ SIMPLE, HUNGRY = 100 - 12 * (SIZES / 1000) ** -0.1, 100 - 24 * (SIZES / 1000) **
 @given(st.lists(st.tuples(st.floats(-2, 2), st.floats(0.02, 3)), min_size=1, max_size=6))
 def test_lead_probabilities_match_simulation(scores):
     mean, spread = np.array(scores).T
-    quantiles = stats.norm.ppf(stats.logistic.cdf(_ODDS), mean[:, None], spread[:, None])
+    quantiles = stats.norm.ppf(stats.logistic.cdf(ODDS), mean[:, None], spread[:, None])
     draws = np.random.default_rng(0).normal(mean, spread, (40_000, len(mean)))
     expected = np.bincount(draws.argmax(axis=1), minlength=len(mean)) / len(draws)
     assert lead_probabilities(quantiles, np.zeros(len(mean), int)) == pytest.approx(expected, abs=0.02)
@@ -49,7 +49,7 @@ def test_groups_are_separate_and_short_curves_stand_aside():
     keys = pd.MultiIndex.from_tuples(
         [("a", 1), ("b", 1), ("a", 2), ("a", 3), ("c", 1)], names=["corpus", "n"]
     )
-    short = np.where(SIZES < 1300, 99, np.nan)
+    short = np.ma.masked_where(SIZES > 1300, np.full(len(SIZES), 99))
     result = pa.compare(
         pa.Curves(SIZES, [SIMPLE, SIMPLE - 9, HUNGRY, short, short], keys=keys), 2e5, within="corpus"
     )

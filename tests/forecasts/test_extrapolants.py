@@ -4,7 +4,7 @@ import pytest
 from scipy.optimize import curve_fit
 
 import postacc_jax as pa
-from postacc_jax.forecasts.summary import summarise
+from postacc_jax.forecasts.features import summarise
 from postacc_jax.parallel import in_blocks
 from postacc_kernels.forecast.combiner import surveyed
 from postacc_kernels.forecast.extrapolants import KNOTS

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import postacc_jax as pa
 from postacc_jax.curves import KINDS
-from postacc_jax.forecasts.distribution import WEIGHTS
+from postacc_jax.forecasts.forecaster import WEIGHTS
 
 SIZES = 1000 * 2 ** np.arange(0, 6.1, 0.5)
 

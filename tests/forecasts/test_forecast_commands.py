@@ -124,7 +124,7 @@ def test_the_example_is_compared_corpus_by_corpus(capsys, taggers):
         ("forecast --target 0.95", "write 95%"),
         ("forecast --target 5% --kind loss", "without %"),
         ("compare --within corpus", "named by tagger"),
-        ("compare --at 5 --budget 5", "not both"),
+        ("compare --at 5 --budget 5 --unit-cost 1", "not both"),
     ],
 )
 def test_wrong_calls(file, capsys, arguments, message):

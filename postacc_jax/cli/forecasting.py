@@ -3,17 +3,17 @@
 import argparse
 import json
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from postacc_jax.cli import options
 from postacc_jax.cli.options import number
 from postacc_jax.errors import InputError
-from postacc_jax.wording import places, printable
 
 if TYPE_CHECKING:
-    from postacc_jax.curves import Curves
+    import numpy as np
 
-SHOWN = 40  # curves in a terminal; JSON holds all
+    from postacc_jax.curves import Curves
 
 
 def _coverage(text: str) -> float:
@@ -23,7 +23,7 @@ def _coverage(text: str) -> float:
     return share
 
 
-def _positive(text: str) -> float:
+def positive(text: str) -> float:
     if not 0 < (value := number(text)) < math.inf:
         raise argparse.ArgumentTypeError(f"it must be above 0 and finite, not {text}")
     return value
@@ -31,38 +31,51 @@ def _positive(text: str) -> float:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--budget", type=_positive, metavar="MONEY", help="say what this buys for each curve")
-    add("--unit-cost", type=_positive, metavar="MONEY", help="the price of one unit of size, such as a word")
+    add("--budget", type=positive, metavar="MONEY", help="say what this buys for each curve")
+    add("--unit-cost", type=positive, metavar="MONEY", help="the price of one unit of size, such as a word")
+    add(
+        "--have",
+        type=positive,
+        metavar="SIZE",
+        help="what is paid for already, if the curves end short of it",
+    )
     add("--coverage", type=_coverage, default=0.9, metavar="SHARE", help="of the intervals (default: 0.9)")
-    add("--up-to", type=_positive, metavar="SIZE", help="ignore later observations, to check a forecast")
+    add("--up-to", type=positive, metavar="SIZE", help="ignore later observations, to check a forecast")
     add("--json", action="store_true", help="print JSON; notes go to the standard error")
     options.add_input(parser)
 
 
 def read_curves(arguments: argparse.Namespace) -> "Curves":
-    if arguments.budget and not arguments.unit_cost:
-        raise InputError("--budget needs --unit-cost, the price of one unit of size")
     curves = options.read_input(arguments)
     curves = curves.up_to(arguments.up_to) if arguments.up_to else curves
 
-    from postacc_jax.forecasts import long_enough
+    from postacc_jax.forecasts import MIN_OBSERVATIONS
 
-    if not long_enough(curves).any():
+    if not ((curves.layout.count >= MIN_OBSERVATIONS) | curves.diverged).any():
         longest = curves.layout.count.max(initial=0)
         raise InputError(f"a forecast needs 3 observations, and the longest curve has {longest}")
     return curves
 
 
-def terms(arguments: argparse.Namespace) -> tuple[float, float | None, float | None]:
-    return arguments.coverage, arguments.budget, arguments.unit_cost
+def prices(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"unit_cost": arguments.unit_cost, "have": arguments.have}
 
 
-def common_places(kind: str, cells: list[dict[str, Any]]) -> str:
-    """One format for the scores of a table."""
-    known = [c for c in cells if c["status"] == "ok"]
-    largest = max((abs(c["value"]) for c in known), default=math.nan)
-    widths = (c["high"] - c["low"] for c in known)
-    return places(kind, largest, min((w for w in widths if w > 1e-7 * largest), default=math.nan))
+def records(columns: Mapping[str, "np.ndarray"]) -> list[dict[str, Any]]:
+    rows = zip(*(values.ravel().tolist() for values in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def curve_records(curves: "Curves", columns: Mapping[str, "np.ndarray"]) -> list[dict[str, Any]]:
+    """For each curve: its key, what was observed, and these columns."""
+    observed = {
+        "observations": curves.layout.count,
+        "last_size": curves.last_size,
+        "last_score": curves.last_score,
+    }
+    rows = records({**observed, "diverged_at": curves.diverged_at, **columns})
+    keys = curves.keys.to_frame(index=False).to_dict("records")
+    return [{"curve": key} | row for key, row in zip(keys, rows, strict=True)]
 
 
 def print_json(answer: dict[str, Any]) -> None:
@@ -76,7 +89,3 @@ def print_json(answer: dict[str, Any]) -> None:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     print(json.dumps(plain(answer), allow_nan=False, default=str))
-
-
-def name(row: dict[str, Any], without: str | None = None) -> str:
-    return printable(" ".join(str(v) for key, v in row["curve"].items() if key != without))

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from postacc_jax.curves import Curves
-from postacc_jax.forecasts.lines import last_up_to, scatter
+from postacc_jax.forecasts.interpolation import last_up_to, scatter
 from postacc_kernels.forecast.extrapolants import Series
 
 MIN_OBSERVATIONS = 3
