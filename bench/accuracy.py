@@ -4,13 +4,14 @@ FOLDER holds lcdb10.csv.gz and lcdb11.csv.gz. SciPy takes about half an hour; --
 """
 
 import argparse
+import itertools
 import shelve
 from pathlib import Path
 
 import numpy as np
 
 import postacc_jax as pa
-from bench.data import lcdb, synthetic
+from bench.data import PAPER, RECENT, lcdb, synthetic
 from bench.oracle import compare, random_trends
 
 
@@ -28,7 +29,7 @@ def pow3(sets, count, known):
     )
     print("curves    anchor recency  trends  over 1  largest excess  largest forecast gap")
     for name, curves in sets.items():
-        for anchor, recency in ((1, 0), (0, 0), (1, 2), (0, 2)):
+        for anchor, recency in ((1, 0), (0, 0), (1, 2), (0, 2), (0.001, 2)):
             traces = pa.fit_traces(curves, "pow3", anchor, recency)
             found = [c for *_, c in comparisons(traces, 10**9 if name == "taggers" else count, 4, known)]
             excess = np.array([c.excess(1e-6) for c in found])
@@ -39,13 +40,14 @@ def pow3(sets, count, known):
 
 def families(sets, count, known):
     print("Each family against 20 starts. A miss exceeds SciPy's error by 0.1% of it + 1e-9 of the spread.")
-    print("pattern    curves    trends  within  better by 0.1%")
+    print("pattern    curves    anchor recency trends  within  better by 0.1%")
     for pattern in pa.PATTERNS:
-        for name in ("taggers", "LCDB 1.0"):
-            found = comparisons(pa.fit_traces(sets[name], pattern), count, 20, known)
+        for name, settings in itertools.product(("taggers", "LCDB 1.0"), (PAPER, RECENT)):
+            found = comparisons(pa.fit_traces(sets[name], pattern, **settings), count, 20, known)
             excess = np.array([c.excess(1e-3) for *_, c in found])
+            label = f"{pattern:10} {name:9} {settings['anchor']:6} {settings['recency']:7}"
             print(
-                f"{pattern:10} {name:9} {len(found):6} {np.mean(excess <= 1):7.1%} {np.mean(excess < -1):15.1%}",
+                f"{label} {len(found):6} {np.mean(excess <= 1):7.1%} {np.mean(excess < -1):15.1%}",
                 flush=True,
             )
             for key, level, c in found:

@@ -7,6 +7,10 @@ import numpy as np
 from bench.peers import PEERS
 from postacc_jax.curves import Curves
 
+PAPER = {"anchor": 1, "recency": 0}
+RECENT = {"anchor": 0.001, "recency": 2}
+PLAIN = {"anchor": 0, "recency": 0}  # ordinary least squares
+
 _TYPICAL = {  # in the peers' parameters
     "pow2": (-18, 0.3),
     "exp3": (97, -15, 3),

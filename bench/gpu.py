@@ -10,18 +10,18 @@ import numpy as np
 
 import postacc_jax as pa
 from bench import peers
-from bench.data import from_family
+from bench.data import PAPER, RECENT, from_family
 from bench.speed import cost
 from bench.timing import best_time, report
 from postacc_jax.sweep.executors import find_devices
 
 
-def agreement(name, device):
+def agreement(name, device, settings):
     """The largest gap between the devices' forecasts at twice the size, and whether all stops are the same."""
     curves, results = pa.Curves(*from_family(name, 8, 400)), []
     for one in (device, jax.devices("cpu")[0]):
         with jax.default_device(one):
-            traces = pa.fit_traces(curves, name)
+            traces = pa.fit_traces(curves, name, **settings)
             results.append((traces.evaluate(slice(None), 2 * curves.size), traces.stop().level))
     (forecast, stop), (cpu_forecast, cpu_stop) = results
     return np.nanmax(np.abs(forecast - cpu_forecast)), np.array_equal(stop, cpu_stop, equal_nan=True)
@@ -41,7 +41,8 @@ def main():
         parser.exit(2, f"{error}\n")
     print(f"{device.device_kind}, JAX {jax.__version__}; millions of trends a second, from NumPy to NumPy")
     for name in arguments.patterns:
-        gap, same = agreement(name, device)
+        gaps, equal = zip(*(agreement(name, device, settings) for settings in (PAPER, RECENT)), strict=True)
+        gap, same = max(gaps), all(equal)
         with jax.default_device(device):
             count = arguments.curves if pa.PATTERNS[name].structure.grid else max(arguments.curves // 16, 1)
             rate = 1e-6 / cost(name, count, 1600)

@@ -26,7 +26,8 @@ def compare(
     traces: Traces, levels: list[int], starts: int, known: dict | None = None
 ) -> Iterator[Comparison]:
     """For one curve of a bounded kind. `known` remembers SciPy's fits."""
-    curves, peer, (anchor, recency, *_) = traces.curves, PEERS[traces.pattern.name], traces.settings
+    curves, peer = traces.curves, PEERS[traces.pattern.name]
+    anchor, recency = traces.settings.anchor, traces.settings.recency
     x, top, mirror = curves.size, curves.scale.top, curves.scale.mirror
     y, known = mirror(curves.score), {} if known is None else known
     fitted, doubled = (mirror(traces.predict(sizes)[0]) for sizes in (np.append(x, np.inf), 2 * x))

@@ -130,10 +130,10 @@ class Problem:
     def __init__(self, peer, t, first, y, bound, anchor=1.0, recency=0.0):
         self.peer, self.t, self.first, self.y, self.bound = peer, t, first, y, bound
         self.root = np.exp(recency / 2 * (t - t[-1])) if recency else None
-        self.pull = 0.0 if peer.limit is None else anchor**0.5
+        self.root_anchor = 0.0 if peer.limit is None else anchor**0.5
         self.matrix, self.at = np.zeros((len(peer.ranges), len(t) + 1)), None
         self.matrix[0] = 1 if self.root is None else np.append(self.root, 0)
-        self.matrix[0, -1] = self.pull
+        self.matrix[0, -1] = self.root_anchor
 
     def residuals(self, p):
         p = p.tolist()
@@ -143,7 +143,7 @@ class Problem:
             np.subtract(values, self.y, out=self.out[:-1])
             if self.root is not None:
                 self.out[:-1] *= self.root
-            self.out[-1] = self.pull * (p[0] - self.bound)
+            self.out[-1] = self.root_anchor * (p[0] - self.bound)
         return self.out
 
     def jacobian(self, p):

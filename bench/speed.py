@@ -1,6 +1,7 @@
 """Speed beside the peers: python -m bench.speed [pow3] [families] [--lcdb FOLDER]
 
 Times are the best of a few warm runs, from NumPy arrays to NumPy arrays, on one core unless stated.
+The anchor and the recency are the paper's, like the peers', unless stated.
 Linux only, because it pins cores.
 """
 
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -16,7 +18,7 @@ import numpy as np
 
 import postacc_jax as pa
 from bench import peers
-from bench.data import from_family
+from bench.data import PAPER, PLAIN, RECENT, from_family
 from bench.timing import best_time, pin, process, report
 
 # A family as a user would write it, with nothing declared linear.
@@ -29,7 +31,7 @@ USER = pa.Pattern(
 
 
 def fit(sizes, scores, pattern="pow3", **settings):
-    traces = pa.fit_traces(pa.Curves(sizes, scores), pattern, **settings)
+    traces = pa.fit_traces(pa.Curves(sizes, scores), pattern, **(PAPER | settings))
     return traces.params, traces.slope, traces.status, traces.sse
 
 
@@ -144,7 +146,13 @@ def pow3():
         )
     ratio = cost("pow3", 1000, 16_000, repeats=1) / costs[1600]
     report("cost of a trend, 16,000 levels against 1,600", f"{ratio:.2f}x", "at most 1.3x", ratio <= 1.3)
-    report("pow3 with recency 2, 1,600 levels", f"{cost('pow3', 1000, 1600, recency=2) * 1e6:6.2f} us")
+    for count, levels in ((1000, 1600), (10_000, 160), (100_000, 16)):
+        seconds = cost("pow3", count, levels, **RECENT)
+        report(f"pow3 with anchor 0.001 and recency 2, {levels:,} levels", f"{seconds * 1e6:6.2f} us")
+    for levels in (1600, 16):
+        sizes = from_family("pow3", 160_000 // levels, levels)[0]
+        seconds = best_time(partial(fit, sizes, 98 - 900 * sizes**-0.47, **PLAIN), 2) / sizes.size
+        report(f"pow3 without noise or anchor, {levels:,} levels", f"{seconds * 1e6:6.2f} us")
 
 
 def families():

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import curve_fit, least_squares
 
 import postacc_jax as pa
+from bench.data import PAPER, PLAIN, RECENT
 from bench.oracle import compare, random_trends
 
 FAMILIES = {
@@ -30,6 +31,7 @@ FAMILIES = {
     ),
 }
 every_family = pytest.mark.parametrize("name", FAMILIES)
+both_settings = pytest.mark.parametrize("settings", [PAPER, RECENT], ids=["paper", "recent"])
 X = np.geomspace(100, 10_000, 16)
 NOISE = np.random.default_rng(0).normal(0, 0.1, 16)
 
@@ -48,7 +50,7 @@ def test_the_table_is_complete():
 
 @every_family
 def test_known_parameters_are_recovered(name):
-    traces = pa.fit_traces(pa.Curves(X, exact(name)), name, anchor=0)
+    traces = pa.fit_traces(pa.Curves(X, exact(name)), name, **PLAIN)
     assert_allclose(last(traces.params), FAMILIES[name][1], rtol=1e-4)
     count = len(traces.params)
     assert (traces.status[0, : count - 1] == pa.Status.TOO_FEW).all()
@@ -72,8 +74,9 @@ def test_a_trend_ignores_later_observations_and_its_batch(name):
 
 
 @every_family
-def test_tagger_trends_are_as_good_as_scipys(taggers, name):
-    traces = pa.fit_traces(taggers[::8].up_to(4e4), name)
+@both_settings
+def test_tagger_trends_are_as_good_as_scipys(taggers, name, settings):
+    traces = pa.fit_traces(taggers[::8].up_to(4e4), name, **settings)
     assert (
         max(c.excess(1e-3) for trace, levels in random_trends(traces, 2) for c in compare(trace, levels, 3))
         <= 1
@@ -114,7 +117,7 @@ def test_a_pattern_that_does_not_apply_says_so(name, kind, first):
 
 
 def test_a_falling_kind_reports_its_own_units():
-    traces = pa.fit_traces(pa.Curves(X, 100 - exact("mmf4"), "percent_error"), "mmf4", anchor=0)
+    traces = pa.fit_traces(pa.Curves(X, 100 - exact("mmf4"), "percent_error"), "mmf4", **PLAIN)
     assert_allclose(last(traces.params), [40, 0.9, 4, 300], rtol=1e-6)
     assert_allclose(traces.predict([5e4, inf])[0, -1], [100 - exact("mmf4", 5e4), 4], rtol=1e-6)
 
@@ -123,7 +126,7 @@ def test_a_falling_kind_reports_its_own_units():
 def test_weights_and_standard_errors_match_curve_fit(name):
     y, weights = exact(name) + NOISE, np.linspace(0.2, 3, 16)
     params, covariance = curve_fit(FAMILIES[name][0], X, y, FAMILIES[name][1], weights**-0.5, ftol=1e-14)
-    traces = pa.fit_traces(pa.Curves(X, y, weights=weights), name, anchor=0)
+    traces = pa.fit_traces(pa.Curves(X, y, weights=weights), name, **PLAIN)
     assert_allclose(last(traces.params), params, rtol=1e-4)
     assert_allclose(last(traces.stderr), np.sqrt(np.diag(covariance)), rtol=1e-3)
 
@@ -133,9 +136,9 @@ def test_huber_matches_scipy_and_resists_an_outlier():
     curves = pa.Curves(X, exact("pow3") + NOISE - 15 * (np.arange(16) == 12))
     tight = {"ftol": 1e-14, "xtol": 1e-14, "x_scale": "jac"}
     best = least_squares(lambda p: fn(X, *p) - curves.score, truth, loss="huber", f_scale=0.3, **tight)
-    assert_allclose(last(pa.fit_traces(curves, anchor=0, loss="huber", delta=0.3).params), best.x, rtol=1e-4)
+    assert_allclose(last(pa.fit_traces(curves, **PLAIN, loss="huber", delta=0.3).params), best.x, rtol=1e-4)
     robust, plain = (
-        pa.fit_traces(curves, anchor=0, loss=loss).predict(2e4)[0, -1] for loss in ("huber", "squared")
+        pa.fit_traces(curves, **PLAIN, loss=loss).predict(2e4)[0, -1] for loss in ("huber", "squared")
     )
     assert abs(robust - exact("pow3", 2e4)) < 0.2 < 2 < abs(plain - exact("pow3", 2e4))
 
@@ -152,7 +155,7 @@ def test_bounded_linear_parameters_stop_at_their_limits():
     mine = pa.Pattern("boxed", fn, dict(zip("abc", zip(low, high, strict=True), strict=True)), "ac", "c")
     y = exact("pow3") + NOISE
     best = least_squares(lambda p: fn(X, *p) - y, [100, 0.4, 90], bounds=(low, high), ftol=1e-15, xtol=1e-15)
-    traces = pa.fit_traces(pa.Curves(X, y), mine, anchor=0)
+    traces = pa.fit_traces(pa.Curves(X, y), mine, **PLAIN)
     assert_allclose(last(traces.params), best.x, rtol=1e-6)
     assert traces.status[0, -1] == pa.Status.AT_LIMIT
 
@@ -195,6 +198,6 @@ def test_nist_certified_values(shared, name):
     names = [f"b{i + 1}" for i in range(len(certified))]
     pattern = pa.Pattern(name, NIST[name], dict.fromkeys(names, (-inf, inf)))
     for start in (*(dict(zip(names, values, strict=True)) for values in starts), None):
-        traces = pa.fit_traces(pa.Curves(x, y, "reward"), pattern, start=start)
+        traces = pa.fit_traces(pa.Curves(x, y, "reward"), pattern, **PLAIN, start=start)
         assert_allclose(last(traces.params), certified, rtol=1e-6)
     assert_allclose(last(traces.stderr), deviations, rtol=1e-4)

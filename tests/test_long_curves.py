@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import postacc_jax as pa
-from bench.data import from_family, synthetic
+from bench.data import PAPER, RECENT, from_family, synthetic
 from bench.oracle import compare
 from postacc_jax.solvers import legs
 from postacc_kernels import backend, powers
 from postacc_kernels.grid import radau
 
+both_settings = pytest.mark.parametrize("settings", [PAPER, RECENT], ids=["paper", "recent"])
 LEVELS = 500
 SIZES = {
     "even": np.arange(2.0, LEVELS + 2),
@@ -47,7 +48,9 @@ def least_errors(x, y, weight, anchor):
     return y**2 @ weight - (np.minimum(y * weight @ basis.T, 0) ** 2 / (basis**2 @ weight)).max(axis=1)
 
 
-@pytest.mark.parametrize(("anchor", "recency", "spread"), [(1, 0, 0), (0, 0, 0), (0, 2, 0), (1, 0, 2)])
+@pytest.mark.parametrize(
+    ("anchor", "recency", "spread"), [(1, 0, 0), (0, 0, 0), (0, 2, 0), (0.001, 2, 0), (1, 0, 2)]
+)
 @pytest.mark.parametrize("sizes", SIZES)
 def test_awkward_curves_reach_the_optimum_of_a_dense_scan(sizes, anchor, recency, spread):
     x, y = SIZES[sizes], awkward(SIZES[sizes])
@@ -63,10 +66,11 @@ def test_awkward_curves_reach_the_optimum_of_a_dense_scan(sizes, anchor, recency
 
 
 @pytest.mark.parametrize("name", ["pow3", "pow2", "exp3", "ilog3"])
-def test_tracked_trends_equal_scipys(name, monkeypatch):
+@both_settings
+def test_tracked_trends_equal_scipys(name, settings, monkeypatch):
     scans, scan = [], legs._Batch.scan
     monkeypatch.setattr(legs._Batch, "scan", lambda *arguments: scans.append(1) or scan(*arguments))
-    traces = pa.fit_traces(pa.Curves(*from_family(name, 1, 1600)), name)
+    traces = pa.fit_traces(pa.Curves(*from_family(name, 1, 1600)), name, **settings)
     assert len(scans) <= 2  # of 12 blocks
     for found in compare(traces, [400, 577, 1600], 2):
         assert found.excess(1e-6) <= 1
@@ -82,13 +86,14 @@ def test_a_flat_fit_hands_no_rough_sums_to_the_next_leg():
     assert ((y - c + a * x**-b) ** 2 @ weight <= least_errors(x, y, weight, 0) * (1 + 1e-6) + 1e-6).all()
 
 
-def test_neither_the_batch_nor_later_observations_change_a_trend():
+@both_settings
+def test_neither_the_batch_nor_later_observations_change_a_trend(settings):
     x, y = synthetic(700, LEVELS)
     y[::3] += np.random.default_rng(0).normal(0, 0.3, y[::3].shape)
-    whole = pa.fit_traces(pa.Curves(x, y))
+    whole = pa.fit_traces(pa.Curves(x, y), **settings)
     for counts in ([500, 145, 0, 192, 30, 289, 144, 433], np.arange(60) * 8):
         cut = pa.fit_traces(
-            pa.Curves(*([row[:n] for row, n in zip(v, counts, strict=False)] for v in (x, y)))
+            pa.Curves(*([row[:n] for row, n in zip(v, counts, strict=False)] for v in (x, y))), **settings
         )
         seen = np.arange(max(counts)) < np.array(counts)[:, None]
         for part, full in zip(jax.tree.leaves(cut.trends), jax.tree.leaves(whole.trends), strict=True):
@@ -97,9 +102,9 @@ def test_neither_the_batch_nor_later_observations_change_a_trend():
 
 def test_rows_in_parallel_as_on_a_gpu_give_the_same_trends(monkeypatch):
     curves = pa.Curves(*synthetic(3, LEVELS))
-    expected = pa.fit_traces(curves, recency=1).predict(8e5)
+    expected = pa.fit_traces(curves, anchor=1, recency=1).predict(8e5)
     monkeypatch.setattr(backend, "CPU", backend.CPU._replace(widths=(4,), stride=backend.GPU.stride))
-    assert_allclose(pa.fit_traces(curves, recency=1).predict(8e5), expected, rtol=1e-8)
+    assert_allclose(pa.fit_traces(curves, anchor=1, recency=1).predict(8e5), expected, rtol=1e-8)
 
 
 def test_attributes_cannot_change_the_trends():

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import postacc_jax as pa
-from bench.data import lcdb, sample, synthetic
+from bench.data import PAPER, PLAIN, RECENT, lcdb, sample, synthetic
 from bench.oracle import compare, random_trends
 from postacc_kernels import running
 
-SETTINGS = [(1, 0), (0, 0), (1, 2), (0, 2)]
+SETTINGS = [(1, 0), (0, 0), (1, 2), (0, 2), (0.001, 2)]
+both_settings = pytest.mark.parametrize("settings", [PAPER, RECENT], ids=["paper", "recent"])
 
 
 def comparisons(curves, anchor, recency, count):
@@ -55,18 +56,21 @@ def test_wild_curves_reach_the_optimum_of_a_dense_scan(anchor, recency, last):
 
 
 def test_reported_error_is_that_of_the_predictions(taggers):
-    traces, x, y = pa.fit_traces(taggers[0]), taggers[0].size, taggers[0].score
+    traces, x, y = pa.fit_traces(taggers[0], **PAPER), taggers[0].size, taggers[0].score
     expected = (np.tril(traces.predict(x)[0] - y) ** 2).sum(axis=1) + (100 - traces.asymptote[0]) ** 2
     spread = np.array([np.var([*y[:n], 100]) * (n + 1) for n in range(1, len(y) + 1)])
     assert (np.abs(traces.sse[0] - expected) < 5e-7 * spread)[2:].all()
 
 
-def test_neither_the_batch_nor_later_observations_change_a_trend():
+@both_settings
+def test_neither_the_batch_nor_later_observations_change_a_trend(settings):
     x, y = synthetic(400, 140)
-    whole = pa.fit_traces(pa.Curves(x, y))
-    assert_same(whole[7], pa.fit_traces(pa.Curves(x[7], y[7])))
+    whole = pa.fit_traces(pa.Curves(x, y), **settings)
+    assert_same(whole[7], pa.fit_traces(pa.Curves(x[7], y[7]), **settings))
     counts = np.arange(40) * 3
-    ragged = pa.fit_traces(pa.Curves(*([row[:n] for row, n in zip(v, counts, strict=False)] for v in (x, y))))
+    ragged = pa.fit_traces(
+        pa.Curves(*([row[:n] for row, n in zip(v, counts, strict=False)] for v in (x, y))), **settings
+    )
     for i, n in enumerate(counts):
         assert_allclose(ragged.params["b"][i, :n], whole.params["b"][i, :n], rtol=1e-8)
 
@@ -81,9 +85,9 @@ def test_bad_curves_spoil_nothing():
         np.where(x[0] > 6e3, np.nan, 80),
     ]
     traces = pa.fit_traces(
-        pa.Curves(x[0], [v for _ in range(60) for other in bad for v in (other, y[0])]), anchor=0
+        pa.Curves(x[0], [v for _ in range(60) for other in bad for v in (other, y[0])]), **PLAIN
     )
-    assert_same(traces[1::2], pa.fit_traces(pa.Curves(x[0], np.repeat(y, 300, axis=0)), anchor=0))
+    assert_same(traces[1::2], pa.fit_traces(pa.Curves(x[0], np.repeat(y, 300, axis=0)), **PLAIN))
     status = pa.Status
     assert traces.status[:8:2, -1].tolist() == [status.NONE, status.FLAT, status.FLAT, status.FAILED]
     assert len(set(traces.stop().level[1::2])) == 1
@@ -100,9 +104,10 @@ def test_input_dtype_does_not_matter():
 @pytest.mark.parametrize(
     ("kind", "scale", "shift"), [("fraction", 0.01, 0), ("percent_error", -1, 100), ("error", -0.01, 1)]
 )
-def test_the_bounded_kinds_agree(taggers, kind, scale, shift):
-    percent = pa.fit_traces(taggers)
-    other = pa.fit_traces(pa.Curves(taggers.sizes, taggers.scores * scale + shift, kind))
+@both_settings
+def test_the_bounded_kinds_agree(taggers, kind, scale, shift, settings):
+    percent = pa.fit_traces(taggers, **settings)
+    other = pa.fit_traces(pa.Curves(taggers.sizes, taggers.scores * scale + shift, kind), **settings)
     assert_allclose(other.predict(8e5), percent.predict(8e5) * scale + shift, rtol=1e-8)
     assert_allclose(other.slope, percent.slope * scale, rtol=1e-7)
     assert_array_equal(other.stop().size, percent.stop().size)
@@ -111,7 +116,7 @@ def test_the_bounded_kinds_agree(taggers, kind, scale, shift):
 
 def test_a_loss_keeps_its_floor():
     x = np.geomspace(1e6, 1e10, 20)
-    traces = pa.fit_traces(pa.Curves(x, 1.87 + 400 * x**-0.34, "loss"))
+    traces = pa.fit_traces(pa.Curves(x, 1.87 + 400 * x**-0.34, "loss"), **PLAIN)
     assert_allclose([traces.params[name][0, -1] for name in "abc"], [400, 0.34, 1.87], rtol=1e-4)
     assert traces.predict(np.inf)[0, -1] == traces.asymptote[0, -1] == traces.params["c"][0, -1]
 
@@ -119,7 +124,7 @@ def test_a_loss_keeps_its_floor():
 @given(st.floats(0.05, 2), st.floats(1, 1e9), st.floats(1.05, 2))
 def test_a_power_law_is_recovered_on_any_grid(b, first, ratio):
     x = first * ratio ** np.arange(12)
-    traces = pa.fit_traces(pa.Curves(x, 95 - 20 * (x / first) ** -b), anchor=0)
+    traces = pa.fit_traces(pa.Curves(x, 95 - 20 * (x / first) ** -b), **PLAIN)
     assert_allclose(traces.predict(2 * x[-1])[0, -1], 95 - 20 * (2 * x[-1] / first) ** -b, atol=1e-4)
 
 

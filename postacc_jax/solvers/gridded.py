@@ -13,6 +13,7 @@ from postacc_jax.curves import Curves, Index
 from postacc_jax.parallel import in_parallel
 from postacc_jax.solvers.general import GeneralFit
 from postacc_jax.solvers.legs import Kernels, run_in_legs
+from postacc_jax.solvers.residuals import squared_errors
 from postacc_jax.solvers.search import Strategy
 from postacc_jax.solvers.settings import Settings
 from postacc_jax.solvers.streams import run_along
@@ -22,11 +23,12 @@ from postacc_kernels import backend
 from postacc_kernels.grid import scanning, tracking
 from postacc_kernels.grid.basis import Grid
 from postacc_kernels.grid.peak import MAX_NODES
-from postacc_kernels.grid.sums import Loss
+from postacc_kernels.grid.sums import SSE_PRECISION, Loss
 from postacc_kernels.model import Fit
 from postacc_kernels.running import Points
 
 _POLISH = Strategy([], 0, 1e-14)
+_SUMMED_LEVELS = 256  # past these, a refit on compressed observations costs less than summing residuals
 
 
 class _Step(NamedTuple):
@@ -84,11 +86,28 @@ def _settle(
     found, local = trends.params[family.model.nonlinear[0]][doubted], np.searchsorted(seen, doubted)
     first = curves.size[start]
     (rival,) = plan.shape(plan.rate(doubt[doubted] - 1.0, np), first)
-    shapes = np.stack([np.where(np.isnan(found), rival, found), rival], axis=1)
+    # Where the sizes are close together, the flatter bases are constant to rounding, and no search leaves them.
+    (steepest,) = plan.shape(np.full(len(first), plan.top_rate), first)
+    shapes = np.stack([np.where(np.isnan(found), rival, found), rival, steepest], axis=1)
+    shapes[doubt[doubted] == scanning.INEXACT_SSE, 1:] = np.nan
     fit.polish(local, np.stack(family.model.encode([shapes], first[:, None]), axis=2))
     fit.narrow_panels()
     for flat, values in zip(jax.tree.leaves(trends), jax.tree.leaves(out), strict=True):
         flat[doubted] = values[local]
+
+
+def _recompute_sse(
+    curves: Curves, family: Family, settings: Settings, trends: Trends, doubt: np.ndarray, inexact: Index
+) -> None:
+    """Sums the residuals of short trends, and clears their code if the fit is near enough to the optimum."""
+    owner = np.searchsorted(curves.layout.end, inexact, "right")
+    short = inexact - curves.layout.start[owner] < _SUMMED_LEVELS
+    if short.any():
+        chosen = inexact[short]
+        excess = trends.sse[chosen]
+        sse = squared_errors(curves, family, settings, trends, chosen, owner[short])
+        trends.sse[chosen] = sse
+        doubt[chosen[excess <= SSE_PRECISION * sse]] = 0
 
 
 def fit_on_grid(curves: Curves, family: Family, plan: Grid, settings: Settings) -> Trends:
@@ -96,7 +115,9 @@ def fit_on_grid(curves: Curves, family: Family, plan: Grid, settings: Settings) 
     if (settings.recency or plan.offset is None) and plan.squares and finer.nodes <= MAX_NODES:
         plan = finer  # recency, or a fixed asymptote, makes the error change faster with the shape
     trends, doubt = _on_nodes(curves, family, plan, settings)
-    layout, doubted = curves.layout, np.flatnonzero(doubt)
+    layout, doubted = curves.layout, np.flatnonzero(doubt > 0)
+    _recompute_sse(curves, family, settings, trends, doubt, doubted[doubt[doubted] == scanning.INEXACT_SSE])
+    doubted = doubted[doubt[doubted] > 0]
     if len(doubted):
         edges = layout.start[[group.start for group in layout.groups(len(doubt) >> 17)][1:]]
         settle = partial(_settle, curves, family, plan, settings, trends, doubt)

@@ -73,12 +73,16 @@ class Family(NamedTuple):
     def report(self, fit: Fit, target: Array, converged: Array | bool = True) -> Trends:
         value, slope = self.model.value_and_slope(fit.x, fit.log_x, target, fit.params)
         rise = value - self.model.value(fit.first_x, fit.first_log_x, target, fit.params)
+        at_limit = fit.at_bound
+        if self.offset is not None and len(self.model.nonlinear) == 1:
+            # Such a trend is straight to six digits. Rounding, not the range, kept its shape from going further.
+            at_limit |= jnp.abs(fit.params[self.offset] - value) > 1e6 * rise
         conditions = {
             Status.NOT_APPLICABLE: fit.first_x <= self.sizes_above,
             Status.TOO_FEW: fit.length < len(fit.params),
             Status.FAILED: ~jnp.isfinite(fit.sse + rise + slope),
             Status.FLAT: (slope < 0) | (rise <= 1e-12 * jnp.abs(value)),
-            Status.AT_LIMIT: fit.at_bound,
+            Status.AT_LIMIT: at_limit,
             Status.NOT_CONVERGED: jnp.logical_not(converged),
         }
         status = jnp.full_like(fit.sse, Status.OK.value)

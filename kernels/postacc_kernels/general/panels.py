@@ -80,18 +80,20 @@ def _roots(centres: list[Array], norms: list[Array]) -> Float[Array, "1 node lan
     return keep(mean[:, None] + sum(s * z[:, None] for s, z in zip(signs, (big, middle, small), strict=True)))
 
 
-def _quadrature(state: State, width: Array) -> tuple[Array, Array, Array, Array, Array]:
+def _quadrature(state: State, width: Array, rise: Array) -> tuple[Array, Array, Array, Array, Array]:
     """Nodes, their y and their weights, the leftover and the quartic's error."""
     # A trace of uniform weight keeps the problem definite when the points sit in tight clusters.
+    # It lies on the chord from the first point to the last, where it adds least to the squared error.
     trace = 1e-10 * state.moments[:, 0]
     moments = keep([state.moments[:, i] / width**i + trace / (i + 1) for i in range(2 * NODES + 1)])
     centres, norms = _recurrence(moments)
     nodes = _roots(centres, norms)
     # Both the polynomials' values at the nodes and their products with y obey the three-term recurrence.
-    value, products = jnp.ones_like(nodes), [state.y_moments[:, i] / width**i for i in range(NODES)]
+    value = jnp.ones_like(nodes)
+    products = [state.y_moments[:, i] / width**i + trace * rise / (i + 2) for i in range(NODES)]
     older_value, older_products = jnp.zeros_like(nodes), [0.0 * v for v in products]
     y = inverse_weight = jnp.zeros_like(nodes)
-    leftover = state.squares
+    leftover = state.squares + trace * rise * rise / 3
     for i in range(NODES):
         coefficient, inverse, ratio = keep((products[0] / norms[i], 1 / norms[i], norms[i] / norms[i - 1]))
         y += coefficient[:, None] * value
@@ -124,7 +126,7 @@ def step(state: State, points: Points, decay: Array, span: Array) -> tuple[State
     squares = accumulate(state.squares, fade, weight * rise * rise)
     state = keep(State(count, opened_at, log_x, squares, raw, moments, y_moments))
 
-    nodes, node_y, node_weight, leftover, quartic = _quadrature(state, s)
+    nodes, node_y, node_weight, leftover, quartic = _quadrature(state, s, rise)
     compressed = (
         nodes + raw[:, 0, :1],
         node_y + raw[:, 1, :1],

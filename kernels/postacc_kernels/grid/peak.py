@@ -86,16 +86,18 @@ class Stencil:
         """Those that interpolate at a place."""
         return reduce(lambda total, row: total * place + row, self.to_powers[::-1, None, :, None], 0 * place)
 
-    def error(self, values: Nodes, place: Lanes) -> Lanes:
+    def error(self, values: Nodes, place: Lanes, skip: int = 0) -> Lanes:
         """Estimates that of the interpolation.
 
         It is the product of the distances to the nodes, taken no smaller than between the middle two, times the
-        next coefficient. Differences shrink about fourfold with each order, which gives that coefficient.
+        next coefficient. Differences shrink about fourfold with each order, which gives that coefficient
+        from the last, or from the one `skip` orders before it.
         """
         size = len(self.places)
         least = abs(np.prod(self.places - self.places[size // 2 - 1 : size // 2 + 1].mean()))
-        spread = jnp.maximum(jnp.abs(math.prod(place - node for node in self.places)), least) / (4 * size)
-        return spread * jnp.abs(dot(self.to_powers[-1][None, :, None], values))
+        spread = jnp.maximum(jnp.abs(math.prod(place - node for node in self.places)), least)
+        shrinkage = math.prod(4 * (size - i) for i in range(skip + 1))
+        return spread / shrinkage * jnp.abs(dot(self.to_powers[-1 - skip][None, :, None], values))
 
     def climb(self, values: Nodes, start: Lanes, low: Lanes, high: Lanes) -> "Peak":
         """Newton's method on the polynomial."""
@@ -123,8 +125,8 @@ class Peak(NamedTuple):
     def value(self, values: Nodes) -> Lanes:
         return dot(self.weights, values)
 
-    def error(self, values: Nodes) -> Lanes:
-        return self.stencil.error(values, self.place)
+    def error(self, values: Nodes, skip: int = 0) -> Lanes:
+        return self.stencil.error(values, self.place, skip)
 
 
 EVEN = Stencil(np.arange(STENCIL) - (STENCIL - 1) / 2)  # of a window

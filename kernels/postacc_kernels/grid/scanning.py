@@ -13,12 +13,13 @@ from postacc_kernels.backend import Either, keep
 from postacc_kernels.grid import peak
 from postacc_kernels.grid.basis import Grid
 from postacc_kernels.grid.peak import Lanes, Nodes
-from postacc_kernels.grid.sums import Best, Fits, Loss, Pulled, Sums
+from postacc_kernels.grid.sums import SSE_PRECISION, Best, Fits, Loss, Pulled, Sums, sse_error
 from postacc_kernels.model import Fit
 from postacc_kernels.powers import log
 from postacc_kernels.running import Points, accumulate, hold
 
 Doubt = UInt8[Array, "row lane"]
+INEXACT_SSE = 255  # no node has this code, since the last two are never scanned
 
 
 class State(NamedTuple):
@@ -59,6 +60,7 @@ class Scan(NamedTuple):
     centre: Lanes  # of the stencil around the best node
     fits: Fits  # on that stencil
     second: Lanes  # the most that any other peak could explain
+    sse_error: Lanes
 
 
 def scan(grid: Grid, pulled: Pulled, sums: Sums) -> Scan:
@@ -69,17 +71,24 @@ def scan(grid: Grid, pulled: Pulled, sums: Sums) -> Scan:
     at, centre = node.astype(float), window.centre
     low, high = jnp.maximum(at - 1, 0) - centre, jnp.minimum(at + 1, grid.end) - centre
     top = peak.EVEN.climb(fits.root, *keep((jnp.minimum(at - centre, high), low, high)))
-    fit, smooth = pulled.interpolate(fits, top)
+    fit, accuracy = pulled.interpolate(fits, top)
     allowed = pulled.allowed(pulled.total - fit.root**2)
     doubt = jnp.where(
-        second > fit.root * jnp.abs(fit.root) + allowed, other + 1, jnp.where(smooth, 0, node + 1)
+        second > fit.root * jnp.abs(fit.root) + allowed,
+        other + 1,
+        jnp.where(accuracy.within_allowance, 0, node + 1),
     )
     doubt = jnp.where((fit.root > 0) | (second > allowed), doubt, 0)
+    error = sse_error(fits.root, top, fit.root)
+    precise = error <= SSE_PRECISION * (pulled.total - fit.root**2)
+    doubt = jnp.where((doubt > 0) | precise, doubt, -accuracy.excess - 1e-300)
     position = top.place + centre
-    return Scan(*keep((pulled.best(grid.rate(position), fit), doubt)), position, centre, fits, second)
+    return Scan(*keep((pulled.best(grid.rate(position), fit), doubt)), position, centre, fits, second, error)
 
 
-def conclude(grid: Grid, state: State, x: Lanes, log_x: Lanes, best: Best, doubt: Array) -> tuple[Fit, Doubt]:
+def conclude(
+    grid: Grid, loss: Loss, state: State, x: Lanes, log_x: Lanes, best: Best, doubt: Array
+) -> tuple[Fit, Doubt]:
     """In the model's own parameters."""
     rate, amplitude, offset, sse = (v[:, 0] for v in best)
     first_x, first_log_x, doubt = state.first_x[:, 0], state.first_log_x[:, 0], doubt[:, 0]
@@ -89,6 +98,11 @@ def conclude(grid: Grid, state: State, x: Lanes, log_x: Lanes, best: Best, doubt
         doubt = jnp.where((amplitude >= 0) & (amplitude < jnp.inf), doubt, 1)
     params = grid.model.join(shape, [amplitude if i == grid.amplitude else offset for i in grid.model.linear])
     at_bound = ((rate < 1 + 2e-6) | (rate > (1 - 2e-6) * grid.top_rate)) & bool(shape)
+    # With no more points than parameters, an optimum inside the bounds passes through them all.
+    points = state.length[:, 0] + ((loss.pull > 0) & (grid.offset is not None))
+    interpolates = (points <= len(params)) & ~at_bound
+    sse = jnp.where(doubt < 0, jnp.where(interpolates, 0.0, -doubt), sse)
+    doubt = jnp.where(doubt < 0, jnp.where(interpolates, 0, INEXACT_SSE), doubt)
     fit = Fit(params, sse, at_bound, state.length[:, 0], x[:, 0], log_x[:, 0], first_x, first_log_x)
     return fit, doubt.astype(jnp.uint8)
 
@@ -108,4 +122,4 @@ def step(grid: Grid, loss: Loss, state: State, points: Points) -> tuple[State, F
         best, doubt, *_ = scan(grid, pulled, sums)
     else:
         best, doubt = keep(pulled.best(zero, pulled.fits(sums.mean, sums.var, sums.cov))), zero
-    return state, *conclude(grid, state, points.x, log_x, best, doubt)
+    return state, *conclude(grid, loss, state, points.x, log_x, best, doubt)

@@ -15,6 +15,10 @@ from postacc_kernels.grid.basis import Grid
 from postacc_kernels.grid.peak import Lanes, Nodes, Peak
 from postacc_kernels.running import accumulate, previous, running_mean
 
+SSE_PRECISION = 0.01  # the share of itself by which a reported squared error may be off
+# A basis that changes by under 1e-9 of itself is mostly rounding. This ridge makes it lose to one that changes more.
+_RIDGE = 1e-25
+
 
 class Loss(NamedTuple):
     """`sum(weight * (x / last x)**decay * (y - f(x))**2) + pull * (target - f(inf))**2`.
@@ -75,6 +79,13 @@ class Best(NamedTuple):
     sse: Lanes
 
 
+class Accuracy(NamedTuple):
+    """Of an interpolated fit."""
+
+    excess: Lanes  # an estimate of how far its true squared error lies above the least
+    within_allowance: Array
+
+
 class Pulled(NamedTuple):
     """The pull is one more point, with a basis of 0 and y at the target. No offset is an infinite pull."""
 
@@ -93,7 +104,7 @@ class Pulled(NamedTuple):
 
     def added(self, mean: Nodes) -> tuple[Nodes, Nodes]:
         """What the pull adds to the variance and the covariance."""
-        return self.link * mean * mean + 1e-300, self.link * mean * self.gap
+        return (self.link + _RIDGE * self.weight) * mean * mean + 1e-300, self.link * mean * self.gap
 
     def explained(self, mean: Nodes, var: Nodes, cov: Nodes) -> Nodes:
         """`root * abs(root)`, without the square root."""
@@ -124,12 +135,21 @@ class Pulled(NamedTuple):
         """The share of the explained error that is lost by interpolating the amplitude and the offset."""
         return (error(fits.scale) / scale) ** 2 + self.weight * (scale * error(fits.mean)) ** 2
 
-    def interpolate(self, fits: Fits, top: Peak) -> tuple[Fits, Array]:
-        """The fit at the peak, and whether interpolation adds no more to its squared error than is allowed."""
+    def interpolate(self, fits: Fits, top: Peak) -> tuple[Fits, Accuracy]:
+        """The fit at the peak."""
         fit = Fits(*keep((top.value(fits.root), top.value(fits.scale))), top.value(fits.mean))
         # It errs through the position, the amplitude and the offset.
-        error = top.error(fits.root)
+        error, size, sse = top.error(fits.root), jnp.abs(fit.root), self.total - fit.root**2
         shift = jnp.minimum(4 * error / (jnp.abs(top.curvature) + 1e-300), 1.0)
-        excess = jnp.abs(fit.root) * (4 * error * shift + jnp.abs(top.curvature) * top.last_step**4)
-        drift = self.drift(fits, fit.scale, top.error)
-        return fit, excess + error * error + fit.root**2 * drift <= self.allowed(self.total - fit.root**2)
+        excess = size * (4 * error * shift + jnp.abs(top.curvature) * top.last_step**4) + error * error
+        excess += fit.root**2 * self.drift(fits, fit.scale, top.error)
+        return fit, Accuracy(excess=excess, within_allowance=excess <= self.allowed(sse))
+
+
+def sse_error(roots: Nodes, top: Peak, root: Lanes) -> Lanes:
+    """Estimates the error of `total - root**2`, interpolated on a stencil of the grid.
+
+    A peak is nearly symmetric, so its odd differences may vanish. The even one before the last is used too.
+    """
+    size = jnp.abs(root)
+    return size * (8 * (top.error(roots) + top.error(roots, skip=1)) + 1e-9 * size)

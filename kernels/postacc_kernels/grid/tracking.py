@@ -18,7 +18,7 @@ from postacc_kernels.grid import peak, radau, scanning
 from postacc_kernels.grid.basis import Grid
 from postacc_kernels.grid.peak import Lanes, Nodes, Stencil
 from postacc_kernels.grid.scanning import Doubt, State
-from postacc_kernels.grid.sums import Best, Fits, Loss, Pulled, Sums
+from postacc_kernels.grid.sums import SSE_PRECISION, Best, Fits, Loss, Pulled, Sums
 from postacc_kernels.model import Fit
 from postacc_kernels.powers import log, whole_powers
 from postacc_kernels.running import Points, accumulate, walk
@@ -67,9 +67,10 @@ class _Tracker:
         # A scan overlooks rough sums where its fit explains little, but the leg's fits may explain everything.
         error = partial(peak.EVEN.error, place=centre - scan.centre)
         drift = pulled.drift(scan.fits, fits.scale, error).max(axis=1, keepdims=True)
-        sound = (scan.doubt == 0) & (pulled.total * drift <= 2 * pulled.allowed(scan.best.sse))
+        sound = (scan.doubt <= 0) & (pulled.total * drift <= 2 * pulled.allowed(scan.best.sse))
         # The least squared error of the shapes that are not tracked.
         self.rival = keep(jnp.where(sound, pulled.total - jnp.maximum(beside, scan.second), -jnp.inf))
+        self.sse_error = keep(scan.sse_error)  # the tracked sums inherit it
         # A basis bends over the distance from the first x, or over 1 if that is less. Decaying weights bend too.
         bend = 1.0 if loss.decay is None else jnp.minimum(2 / loss.decay, 1.0)
         self.widest = keep(_WIDEST * jnp.minimum(state.sums.log_x - state.first_log_x, bend))
@@ -82,14 +83,16 @@ class _Tracker:
         pulled = Pulled.of(self.grid, self.loss, sums)
         fits = pulled.fits(sums.mean, sums.var, sums.cov)
         top = self.stencil.climb(fits.root, jnp.zeros_like(log_x), self.low, self.high)
-        fit, smooth = pulled.interpolate(fits, top)
+        fit, accuracy = pulled.interpolate(fits, top)
         best = pulled.best(self.middle * peak.dot(self.rates, top.weights), fit)
 
         width = log_x - self.before.log_x
         unrivalled = (jnp.abs(top.place) != _REACH) & (best.sse < self.rival * self.loss.fade(width) + added)
         # What interpolation and the three points lose is small only while the leg is a small part of the whole.
         small = (width <= self.widest) & (sums.weight <= 2 * self.before.weight)
-        return sums, (best, jnp.where(smooth & unrivalled & small, 0.0, 1.0))
+        sse_error = self.sse_error + 4 * fit.root * top.error(fits.root)
+        accurate = accuracy.within_allowance & (sse_error <= SSE_PRECISION * best.sse)
+        return sums, (best, jnp.where(accurate & unrivalled & small, 0.0, 1.0))
 
 
 def _absorb(grid: Grid, loss: Loss, state: State, rule: radau.Rule, log_x: Lanes, y: Lanes) -> State:
@@ -125,5 +128,5 @@ def step(grid: Grid, loss: Loss, state: State, points: Points) -> tuple[State, F
     (_, moments), (best, doubt) = walk(follow, tuning().stride, carried, out, (points, log_x), LEG)
     rule = radau.rule(moments)
     doubt = doubt.at[-1].set(jnp.where((rule.weight > 0).all(axis=0), doubt[-1], 1.0))
-    fit, doubt = scanning.conclude(grid, state, points.x, log_x, best, doubt)
+    fit, doubt = scanning.conclude(grid, loss, state, points.x, log_x, best, doubt)
     return _absorb(grid, loss, state, rule, first_log_x, first_y), fit, doubt
