@@ -93,6 +93,9 @@ def test_thinning_spreads_evenly():
         ([1, 10**400], [1, 2], {}, "sizes must be numbers"),
         ([1, 2], 5, {}, "scores must be numbers"),
         ([1, 2], [1, 2], {"kind": "accuracy"}, "unknown kind"),
+        ([1, 2], [1, 2], {"kind": ["loss"]}, "unknown kind"),
+        ([1, 2], [1, 2], {"axis": "time"}, "the axis is"),
+        ([1, 2], [1, 2], {"keys": "a"}, "keys must be a list"),
         ([1, 2], [1, 2], {"weights": [1, -1]}, "the weight is -1"),
     ],
 )
@@ -107,3 +110,36 @@ def test_refusals(sizes, scores, options, message):
 )
 def test_an_accuracy_without_a_kind_has_the_unit_of_its_range(scores, kind):
     assert pa.Curves(np.arange(len(scores)) + 1, scores).kind == kind
+
+
+@pytest.mark.parametrize("kind", ["loss", "fraction"])
+@pytest.mark.parametrize("failure", [NAN, np.inf])
+def test_a_run_diverges_where_its_finite_scores_end(kind, failure):
+    curves = pa.Curves([5, 4, 3, 2, 1], [failure, failure, 0.3, failure, 0.5], kind)
+    assert (curves.diverged_at.tolist(), curves.size.tolist()) == ([4], [1, 3])
+    assert not pa.Curves([1, 2, 3], [0.5, failure, 0.3], kind).diverged.any()
+
+
+def test_padding_is_not_divergence():
+    padded = np.array([[0.5, 0.6, 0.7], [0.5, 0.6, NAN]])
+    assert not pa.Curves([1, 2, 3], padded).diverged.any()
+    assert not pa.Curves([1, 2, 3], np.ma.masked_invalid(padded), "loss").diverged.any()
+    assert not pa.Curves([1, 2, 3], list(np.ma.masked_invalid(padded)), "loss").diverged.any()
+    assert pa.Curves([1, 2, 3], padded, "loss").diverged.tolist() == [False, True]
+    ragged = pa.Curves([[1, 2, 3], [], [1]], [[3, 2, 1], [], [3]], "loss")
+    again = pa.Curves(ragged.sizes, ragged.scores, "loss")
+    assert (again.diverged.any(), again.layout.count.tolist()) == (False, [3, 0, 1])
+
+
+def test_divergence_and_the_axis_travel_with_the_curve():
+    curves = pa.Curves([1, 2, 3], [[3, 2, 1], [3, 2, NAN]], "loss", keys=["a", "b"], axis="steps")
+    assert (curves["b"].diverged_at.tolist(), curves["b"].axis) == ([3], "steps")
+    assert curves[::-1].scheme(step=2).diverged.tolist() == [True, False]
+    assert [curves.up_to(size).diverged[1] for size in (2, 3, [3, 2])] == [False, True, False]
+
+
+def test_cuts_and_schemes_refuse_what_is_no_size():
+    curves = pa.Curves([1, 2], [50, 60])
+    for call in (lambda: curves.up_to("far"), lambda: curves.up_to(None), lambda: curves.scheme("5k")):
+        with pytest.raises(pa.InputError, match="number"):
+            call()

@@ -20,8 +20,8 @@ from hypothesis import strategies as st
 
 import postacc_jax as pa
 from postacc_jax.taggers import read_corpus, read_tag_map
+from tests.tables.test_reading import CLEAN, FRAME, SEMICOLONS, WIDE
 from tests.taggers.test_reading import COLUMNS, CONLLU, SLASH
-from tests.test_tables import CLEAN, FRAME, SEMICOLONS, WIDE
 
 TIMES = int(os.environ.get("FUZZ", "1"))
 PIECES = [

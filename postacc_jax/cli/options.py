@@ -41,6 +41,11 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--score", metavar="COLUMN", help="the column of scores")
     group.add_argument("--by", type=names, metavar="COLUMN,..", help="the columns that name a curve")
     group.add_argument("--kind", help="percent, fraction, percent_error, error, loss or reward")
+    group.add_argument(
+        "--axis",
+        choices=("data", "steps"),
+        help="what the sizes count: training data, or the steps of one run",
+    )
     group.add_argument("--weights", metavar="COLUMN", help="the column of the observations' weights")
     group.add_argument("--decimal", metavar="MARK", help="the decimal mark, . or ,")
     group.add_argument(
@@ -52,7 +57,7 @@ def read_input(arguments: argparse.Namespace) -> "Curves":
     """The curves that `add_input`'s arguments name. Says how their columns were understood."""
     from postacc_jax.tables import EXAMPLE, read_curves
 
-    given = ("size", "score", "by", "kind", "weights", "decimal", "encoding")
+    given = ("size", "score", "by", "kind", "weights", "decimal", "encoding", "axis")
     curves = read_curves(arguments.files or EXAMPLE, **{name: getattr(arguments, name) for name in given})
     aside = sys.stderr if getattr(arguments, "json", False) else sys.stdout
     for line in curves.notes:

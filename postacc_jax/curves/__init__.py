@@ -1,6 +1,6 @@
-"""Curves, their kinds and schemes, and reading them from tables."""
+"""Curves, their kinds and schemes."""
 
-from postacc_jax.curves.batch import Curves, check, divergence, require_curves, tidy
+from postacc_jax.curves.batch import Curves, Flat, check, check_axis, divergence, require_curves, tidy
 from postacc_jax.curves.groups import Groups, Within, find_groups
 from postacc_jax.curves.kinds import KINDS, Kind, find_kind
 from postacc_jax.curves.ragged import Index, Ragged, pick
@@ -10,6 +10,7 @@ from postacc_jax.curves.scikit import from_sklearn
 __all__ = [
     "KINDS",
     "Curves",
+    "Flat",
     "Groups",
     "Index",
     "Kind",
@@ -17,6 +18,7 @@ __all__ = [
     "Result",
     "Within",
     "check",
+    "check_axis",
     "divergence",
     "find_groups",
     "find_kind",

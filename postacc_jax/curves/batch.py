@@ -1,6 +1,7 @@
 """A batch of learning curves."""
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,6 @@ from postacc_jax.errors import InputError
 
 Flat = Float[np.ndarray, " observation"]
 PerCurve = Float[np.ndarray, " curve"]
-
-AXES = (None, "data", "steps")
 
 
 class Curves:
@@ -55,8 +54,7 @@ class Curves:
         keys: Sequence[Any] | pd.Index | None = None,
         axis: str | None = None,
     ) -> None:
-        if axis not in AXES:
-            raise InputError(f'the axis is "data", "steps" or None, not {axis!r:.40}')
+        check_axis(axis)
         score, count, masked = _flatten(scores, "scores", None)
         layout = Ragged(count)
         size = _flatten(sizes, "sizes", count)[0]
@@ -152,7 +150,10 @@ class Curves:
 
     def up_to(self, size: ArrayLike) -> "Curves":
         """The observations at sizes up to `size`, which is one number or one for each curve."""
-        if np.shape(size) not in ((), (1,), (len(self),)):
+        size = _flatten(
+            [size] if np.isscalar(size) or getattr(size, "ndim", 1) == 0 else size, "sizes", None
+        )[0]
+        if np.shape(size) not in ((1,), (len(self),)):
             raise InputError(f"give one size, or one for each of the {len(self)} curves, not {np.size(size)}")
         seen = self.size <= self.layout.spread(np.broadcast_to(size, len(self)))
         earlier = self.subset(self.layout.keep(seen), seen)
@@ -165,6 +166,8 @@ class Curves:
         Without a kernel each curve starts at its first size; without a step all from there on are kept.
         """
         for name, value in (("kernel", kernel), ("step", step)):
+            if not isinstance(value, Real | None) and getattr(value, "ndim", 1):
+                raise InputError(f"the {name} must be a number, not {value!r:.40}")
             if value is not None and not 0 < value < np.inf:
                 raise InputError(f"the {name} must be a positive size, not {value:g}")
         if kernel is None and step is None:
@@ -196,6 +199,11 @@ class Curves:
         return f"<Curves: {len(self)} of kind {self.kind}, {self.layout.total} observations>"
 
 
+def check_axis(axis: object) -> None:
+    if not isinstance(axis, str | None) or axis not in (None, "data", "steps"):
+        raise InputError(f'the axis is "data", "steps" or None, not {axis!r:.40}')
+
+
 def require_curves(curves: object) -> None:
     if not isinstance(curves, Curves):
         raise InputError(
@@ -212,7 +220,9 @@ def _end_to_end(values: Any) -> tuple[Flat, np.ndarray, Any]:
     if not (len(values) and np.ndim(values[0] if isinstance(values, list) else np.asarray(values)[0])):
         values = [values]
     if isinstance(values, list) or values.dtype == object:
-        joined, lengths = np.ma.concatenate(list(values)), np.array([len(row) for row in values])
+        # np.ma would ask a Series for an attribute that pandas 2 warns about.
+        rows = [np.asarray(row) if isinstance(row, pd.Series) else row for row in values]
+        joined, lengths = np.ma.concatenate(rows), np.array([len(row) for row in rows])
     else:
         joined, lengths = np.ma.asarray(values), np.full(len(values), values.shape[1])
     if joined.dtype.kind == "c":
@@ -224,7 +234,10 @@ def _end_to_end(values: Any) -> tuple[Flat, np.ndarray, Any]:
 def _index(keys: Sequence[Any] | pd.Index | None, count: int) -> pd.Index:
     """The keys, with a name for each of their columns."""
     keys = pd.RangeIndex(count) if keys is None else keys
-    index = keys if isinstance(keys, pd.Index) else pd.Index(keys)
+    try:
+        index = keys if isinstance(keys, pd.Index) else pd.Index(keys)
+    except (TypeError, ValueError):
+        raise InputError(f"keys must be a list with a name for each curve, not {keys!r:.40}") from None
     if len(index) != count:
         raise InputError(f"{len(index)} keys for {count} curves")
     defaults = ["curve"] if index.nlevels == 1 else [f"key_{i}" for i in range(index.nlevels)]

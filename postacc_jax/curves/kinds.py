@@ -56,8 +56,8 @@ KINDS = {
 
 
 def find_kind(name: str) -> Kind:
-    if name not in KINDS:
-        raise InputError(f"unknown kind {name!r}: choose from {', '.join(KINDS)}")
+    if not isinstance(name, str) or name not in KINDS:
+        raise InputError(f"unknown kind {name!r:.40}: choose from {', '.join(KINDS)}")
     return KINDS[name]
 
 

@@ -11,13 +11,21 @@ import pyarrow.csv
 
 from postacc_jax.errors import InputError
 from postacc_jax.tables import names
-from postacc_jax.tables.source import HEAD_ROWS, Merit, Source, check_cells, column_names, find_header, titles
+from postacc_jax.tables.source import (
+    HEAD_ROWS,
+    HeaderRank,
+    Source,
+    check_cells,
+    column_names,
+    find_header,
+    titles,
+)
 
 
 class _Head(NamedTuple):
     """The first rows under one delimiter."""
 
-    merit: Merit
+    rank: HeaderRank
     delimiter: str
     above: list[list[str]]
     header: list[str]
@@ -34,19 +42,19 @@ def _head(lines: list[str], delimiter: str, size: str | None) -> _Head:
     except csv.Error:  # a field too long for a header: the wrong delimiter, or a quotation that never ends
         rows.append([])
         ends.append(reader.line_num)
-    merit, at = find_header(rows, size)
+    rank, at = find_header(rows, size)
     below = next((row for row in rows[at + 1 :] if any(row)), [])
     surplus = below[len(rows[at]) :]  # some programs end every row but the header with a delimiter
-    return _Head(merit, delimiter, rows[:at], rows[at] + ([] if any(surplus) else surplus), ends[at])
+    return _Head(rank, delimiter, rows[:at], rows[at] + ([] if any(surplus) else surplus), ends[at])
 
 
 def from_text(label: str, text: str, size: str | None) -> Source:
     start = text[: 1 << 21]
     count = HEAD_ROWS + min(start.count("\n#"), 10 * HEAD_ROWS)  # a log may begin with all its settings
     lines = [line + "\n" for line in start.split("\n", count)[:count]]
-    delimiters = [mark for mark in ",;\t|" if any(mark in line for line in lines)] or [","]
-    head = max((_head(lines, mark, size) for mark in delimiters), key=lambda head: head.merit)
-    if not head.merit.is_split and "\t" not in text and re.search(r"\d +[-\d]", "".join(lines)):
+    delimiters = [sign for sign in ",;\t|" if any(sign in line for line in lines)] or [","]
+    head = max((_head(lines, delimiter, size) for delimiter in delimiters), key=lambda head: head.rank)
+    if not head.rank.is_split and "\t" not in text and re.search(r"\d +[-\d]", "".join(lines)):
         return from_text(label, re.sub(r"(?m)^[#\t]+|\t$", "", re.sub(" +", "\t", text)), size)
     header = column_names(label, head.header or [""])
     body = text[sum(map(len, lines[: head.lines])) :]

@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Int
 
 from postacc_jax.errors import InputError
 from postacc_jax.tables import names, numbers
-from postacc_jax.tables.source import Source
-
-Rows = Float[np.ndarray, " row"]
-Mask = Bool[np.ndarray, " row"]
+from postacc_jax.tables.source import Mask, Rows, Source, as_text
+from postacc_jax.tables.spans import Spans
 
 MAX_NAME = 10_000  # characters
 _DATE = r"^\s*(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d\d?:[\d:.+Z -]+)?\s*$"
@@ -45,9 +43,9 @@ def _labels(source: Source, name: str, encoded: pa.DictionaryArray, size: Rows) 
         found = found.where(~blank, found[codes[0]])
     if numbers.is_text(distinct):
         as_numbers = pd.to_numeric(found, errors="coerce")
-        found = as_numbers if (as_numbers.astype("str") == found).all() else found
+        found = as_numbers if not as_numbers.hasnans and (as_text(as_numbers) == found).all() else found
     elif found.hasnans:
-        found = found.astype("str").fillna("")
+        found = as_text(found)
     order, categories = pd.factorize(found, sort=True)
     return pd.Categorical.from_codes(order.astype(np.int32)[codes], categories, validate=False)
 
@@ -74,6 +72,14 @@ def group(keys: Iterable[pd.Categorical], rows: int) -> Int[np.ndarray, " row"]:
     return code
 
 
+def is_repeat(source: Source, name: str) -> bool:
+    """Folds and seeds are averaged. A `split` into train and test is not."""
+    if not names.is_repeat(name) or not names.is_one_of(name, ["split"]):
+        return names.is_repeat(name)
+    values = source.columns[name].unique()[:20].to_pylist()
+    return all(any(map(str.isdigit, str(value))) for value in values if value)
+
+
 def naming_columns(
     source: Source, taken: set[str], rows: Mask, size: Rows, scored: Mask, is_log: bool
 ) -> dict[str, pd.Categorical]:
@@ -86,20 +92,21 @@ def naming_columns(
     likely = [name for name in table.names if table.plausible(name, is_log)]
     text = [name for name in likely if not table.is_numeric(name)]
     chosen = [n for n in likely if n in text or names.is_model_size(n) or table.overlap(n, text)]
-    # A column such as `epochs` is a setting after all if it marks blocks or tells repeated sizes apart.
+    # A column such as `epochs` is a setting after all if it labels blocks or tells repeated sizes apart.
     # A time or a score does the latter by chance, so it counts only if it tells them all apart.
     doubtful = [name for name in table.names if name not in likely]
     for name in doubtful:
-        chosen += [name] if table.marks_blocks(name, chosen) else []
+        if table.labels_blocks(name, chosen) and not (is_log and table.changes_partway(name, chosen)):
+            chosen.append(name)
     left = table.repeated(chosen) if doubtful else 0
     for name in sorted(doubtful, key=table.count) if left else ():
         own_name = not table.is_numeric(name) and not table.is_measurement(name)
         if left and (own_name or (table.is_coarse(name) and table.overlap(name, chosen))):
+            if is_log and not own_name and table.changes_partway(name, chosen):
+                continue
             now = table.repeated([*chosen, name])
             if now <= (0 if names.is_extra(name) or names.metric(name) else left * 0.9):
                 chosen, left = [*chosen, name], now
-    for name in chosen:
-        _check_spelling(source, name, table.labels(name), size, rows)
     return {name: table.labels(name) for name in table.names if name in chosen}
 
 
@@ -108,8 +115,8 @@ class _Candidates:
 
     def __init__(self, source: Source, free: list[str], rows: Mask, size: Rows, scored: Mask) -> None:
         self._scored = slice(None) if scored.all() else scored
-        self._columns, self._rows, self._size = source.columns, len(size), size[self._scored]
-        self._repeats = [name for name in free if self._is_repeat(name)]
+        self._rows, self._size = len(size), size[self._scored]
+        self._repeats = [name for name in free if is_repeat(source, name)]
         self.names = [name for name in free if name not in self._repeats]
         # These do not hold `self`, so the table's memory is freed at once.
         self._encoded = encoded = cache(lambda name: _encoded(source.columns[name], rows))
@@ -119,12 +126,6 @@ class _Candidates:
 
     def count(self, name: str) -> int:
         return len(self._encoded(name).dictionary)
-
-    def _is_repeat(self, name: str) -> bool:
-        """Folds and seeds are averaged. A `split` into train and test is not."""
-        if not names.is_repeat(name) or not names.is_one_of(name, ["split"]):
-            return names.is_repeat(name)
-        return all(any(map(str.isdigit, str(v))) for v in self._columns[name].unique()[:20].to_pylist() if v)
 
     def is_measurement(self, name: str) -> bool:
         head = self._head(name)
@@ -152,13 +153,16 @@ class _Candidates:
 
     def overlap(self, name: str, within: list[str]) -> bool:
         """Whether a column splits curves that cover the same sizes, and does not just grow with the size."""
-        by = [self._curves(within), self._curves([name])]
-        spans = pd.Series(self._size).groupby(by).agg(["min", "max", "size"]).sort_values("min")
-        before = spans.groupby(level=0)["max"].shift()
-        overlaps = (spans["min"] <= before)[before.notna()]
-        return bool(spans["size"].median() >= 2 and overlaps.sum() >= len(overlaps) / 2)
+        spans = Spans(self._size, self._curves(within), self._curves([name]))
+        overlaps = spans.overlapping()
+        return spans.median_length() >= 2 and bool(overlaps.sum() >= len(overlaps) / 2)
 
-    def marks_blocks(self, name: str, chosen: list[str]) -> bool:
+    def changes_partway(self, name: str, within: list[str]) -> bool:
+        """Whether a column's later values take over within a run, as a learning rate or a resumed job's date do."""
+        partway = Spans(self._size, self._curves(within), self._curves([name])).starting_partway()
+        return bool(partway.sum() > len(partway) / 2)
+
+    def labels_blocks(self, name: str, chosen: list[str]) -> bool:
         """Whether a column changes only where the sizes start again, and somewhere that no other one does."""
         if len(self._head(name)) > min(self._rows, 1000) / 2 or names.metric(name):
             return False
@@ -182,12 +186,14 @@ def _is_flag(distinct: pa.Array) -> bool:
     return {str(value).strip().lower() for value in distinct[:3].to_pylist()} == {"true", "false"}
 
 
-def _check_spelling(source: Source, name: str, values: pd.Categorical, size: Rows, rows: Mask) -> None:
+def check_spelling(source: Source, name: str, values: pd.Categorical, size: Rows, rows: Mask) -> None:
+    """Refuses a name that is left out or mistyped, which would split a curve."""
+
     def refusal(value: str, cause: str) -> InputError:
         place = source.place(np.flatnonzero(rows)[(values == value).argmax()])
         return InputError(f"{place}: {cause}; correct it, or choose the naming columns with --by")
 
-    if values.categories.dtype != "str":
+    if not pd.api.types.is_string_dtype(values.categories):
         return
     if "" in values.categories and not _blank_is_a_name(values == "", size):
         raise refusal("", f"{name!r} is empty")

@@ -5,10 +5,9 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Bool
 
 from postacc_jax.tables import names, numbers
-from postacc_jax.tables.source import Source
+from postacc_jax.tables.source import Mask, Source
 from postacc_jax.wording import match
 
 _MOST_TAGS = 100
@@ -55,7 +54,10 @@ def _gather_sizes(source: Source) -> Source:
     columns["size"] = pa.chunked_array([pa.array(list(across)).take(np.arange(len(rows)) // max(count, 1))])
     columns["value"] = scores.fill_null("") if numbers.is_text(scores) else scores
     return source._replace(
-        columns=columns, row_name=lambda row: source.row_name(row % count), titles=(*source.titles, corner)
+        columns=columns,
+        row_name=lambda row: source.row_name(row % count),
+        titles=(*source.titles, corner),
+        is_pivoted=True,
     )
 
 
@@ -78,7 +80,7 @@ def _spread_tags(source: Source, score: str | None, named: set[str | None]) -> S
     return source._replace(columns=columns | {t: pc.if_else(pc.equal(tags, t), values, blank) for t in found})
 
 
-def with_headings(source: Source, data: Bool[np.ndarray, " row"]) -> Source:
+def with_headings(source: Source, data: Mask) -> Source:
     """Adds the column `heading` if lines of text cut the rows of `data` into blocks, as in one for each learner."""
     headings: dict[int, str] = {}
     gaps = np.flatnonzero(~data[: np.flatnonzero(data)[-1]])

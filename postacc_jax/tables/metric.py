@@ -24,8 +24,17 @@ def find_metric(source: Source, columns: list[str]) -> str | None:
         return "accuracy"
     if len(named) == 1 and None not in named:
         return None if len(owns) > 1 and title == "accuracy" else named.pop()
-    tag = PurePath(source.label).name.rpartition("-tag-")[2]  # TensorBoard writes run-NAME-tag-NAME.csv
-    return _metric(_shared_start(columns)) or title or _metric(tag)
+    return _metric(_shared_start(columns)) or title or _metric(_file_tag(source, columns))
+
+
+def _file_tag(source: Source, columns: list[str]) -> str:
+    """The part of the file's name that may name a metric.
+
+    TensorBoard calls the steps and values of a run run-NAME-tag-METRIC.csv, or only NAME.csv.
+    """
+    _, tagged, tag = PurePath(source.label).name.rpartition("-tag-")
+    is_log = any(names.is_one_of(name, names.COUNTERS) for name in source.columns)
+    return "" if is_log and names.metric(columns[0]) == "score" and not tagged else tag
 
 
 def _shared_start(columns: list[str]) -> str:
@@ -45,7 +54,7 @@ def infer_kind(
     if metric in ("loss", "reward"):
         return metric
     percent, scores = percent[np.isfinite(scores)], scores[np.isfinite(scores)]
-    small = scores <= 1 + 1e-7
+    small = ~KINDS["fraction"].beyond(scores)
     says_percent = "%" in columns[0] or names.is_one_of(columns[0], ["percent", "pct"])
     in_percent, as_fraction = ("percent", "fraction") if metric == "accuracy" else ("percent_error", "error")
     cause = f"its values, from {scores.min():g} to {scores.max():g}, fit neither a fraction nor a percentage"

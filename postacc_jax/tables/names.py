@@ -69,6 +69,14 @@ def size_rank(name: str) -> int | None:
     return known.index(rest[0]) if rest and all(word in known for word in rest) else None
 
 
+def axis(name: str) -> str | None:
+    """What a column of sizes counts. Tokens may be a training set, or the progress of one run."""
+    if is_one_of(name, [*COUNTERS, "seen"]):
+        return "steps"
+    unclear = is_one_of(name, ["tokens", "x"]) and not is_one_of(name, ["set", "corpus", "dataset"])
+    return None if size_rank(name) is None or unclear else "data"
+
+
 @lru_cache(1 << 16)
 def metric(text: str) -> str | None:
     """The key of METRICS that a text names. A squared error is a loss."""

@@ -14,6 +14,7 @@ from postacc_jax.wording import POWERS
 _MISSING = (
     r"^(|n/?a|n\.a\.|[+-]?(nan|inf|infinity)|null|none|nil|--?|\x{2013}|\x{2014}|\?|#n/a|#div/0!|<na>)$"
 )
+_NAN_OR_INF = r"""(?i)^[\s"']*[+-]?(nan(\(\w*\))?|inf|infinity)[\s"']*$"""
 _FORMS = {
     mark: rf"^[+-]?([1-9]\d{{0,2}}([{other} '_]\d{{2,3}})*[{other} '_]\d{{3}}([{mark}]\d*)?( ?[kmbgt])?"
     rf"|(\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d{{1,4}}| ?[kmbgt])?) ?%?$"
@@ -101,6 +102,18 @@ def readings(columns: Sequence[pa.ChunkedArray]) -> dict[str, Reading]:
         parts = [next(texts) if is_text(column) else _plain(column) for column in columns]
         found[mark] = Reading(*map(np.stack, zip(*parts, strict=True)))
     return found
+
+
+def is_blank(column: pa.ChunkedArray) -> Bool[np.ndarray, " cell"]:
+    return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), "") if is_text(column) else column.is_null())
+
+
+def is_nan_or_inf(column: pa.ChunkedArray) -> Bool[np.ndarray, " cell"]:
+    """The cells that hold one of these, and so are neither blank nor marked as not available."""
+    if not is_text(column):
+        return np.asarray(pc.invert(pc.is_finite(column)).fill_null(False))
+    encoded = column.dictionary_encode().combine_chunks()
+    return _matches(encoded.dictionary, _NAN_OR_INF)[encoded.indices.to_numpy()]
 
 
 def sample(column: pa.ChunkedArray) -> Float[np.ndarray, " value"]:

@@ -1,5 +1,7 @@
 """Works out which columns of a table hold the scores."""
 
+from collections.abc import Collection
+
 import numpy as np
 from jaxtyping import Float
 
@@ -22,14 +24,31 @@ def score_columns(source: Source, wanted: str | None, taken: list[str]) -> list[
     samples = _samples(source, named)
     found = _likeliest(source, samples)
     if found and names.is_plain(names.without_run(found[0])):
-        return found
+        return _with_dead_runs(source, free, set(found))
     unnamed = _samples(source, [name for name in free if not names.metric(names.without_run(name))])
     if named and not found:  # `loss` may hold the names of losses, but is more often a damaged column
         return named[:1]
     chosen = set(_learners({name: samples[name] for name in found}, unnamed))
     if not chosen:
         raise InputError(f"{source.label} has no score column; choose one of {source.listed()} with --score")
-    return [name for name in free if name in chosen]
+    return _with_dead_runs(source, free, chosen)
+
+
+def _with_dead_runs(source: Source, free: list[str], chosen: Collection[str]) -> list[str]:
+    owns = set(map(names.without_run, chosen))
+    return [name for name in free if name in chosen or _never_scored(source, name, owns)]
+
+
+def _never_scored(source: Source, name: str, scored: set[str]) -> bool:
+    """Whether a column is that of a run that diverged at once, beside those of other runs."""
+    own = names.without_run(name)
+    if names.is_measurement(name) or names.is_spread(name) or names.is_one_of(own, names.TRAINING):
+        return False
+    column = source.columns[name]
+    if not len(column) or not all(numbers.is_nan_or_inf(part).all() for part in (column[:1], column)):
+        return False
+    learners = (other for other in scored if not names.is_plain(other) and not names.is_plain(own))
+    return own in scored or any(names.metric(other) == names.metric(own) for other in learners)
 
 
 def _samples(source: Source, columns: list[str]) -> Samples:

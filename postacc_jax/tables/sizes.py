@@ -6,16 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from jaxtyping import Bool, Float
 
 from postacc_jax.errors import InputError
 from postacc_jax.tables import names, numbers
-from postacc_jax.tables.marks import Marks
-from postacc_jax.tables.source import Source
+from postacc_jax.tables.separators import Separators
+from postacc_jax.tables.source import Mask, Rows, Source
 from postacc_jax.wording import POWERS
-
-Rows = Float[np.ndarray, " row"]
-Mask = Bool[np.ndarray, " row"]
 
 _UNITS = POWERS | {"thousand": 3, "1000": 3, "million": 6, "billion": 9}
 _UNIT = re.compile(rf"[(\[](?:in |x ?|\u00d7 ?)?({'|'.join(_UNITS)})s?[)\]]")
@@ -27,6 +23,8 @@ class Sizes(NamedTuple):
     bad: Mask
     untrained: Mask  # scores from before the first step
     is_log: bool  # the sizes are the epochs or steps of a training run
+    offset: int  # what was added to steps that count from 0
+    axis: str | None
     note: str
 
 
@@ -43,24 +41,35 @@ def size_columns(source: Source, wanted: str | None, taken: list[str]) -> list[s
     ]
 
 
-def read_sizes(source: Source, candidates: list[str], marks: Marks, scored: Mask) -> Sizes:
+def read_sizes(
+    source: Source, candidates: list[str], separators: Separators, scored: Mask, axis: str | None
+) -> Sizes:
     """The sizes of the best candidate, as amounts of training."""
-    found = {name: marks.read([name], "whole") for name in candidates}
+    found = {name: separators.read([name], "whole") for name in candidates}
     columns = {name: reading.values[0] for name, reading in found.items()}
     name = (
         candidates[0] if len(candidates) == 1 else _choose(source, {n: v[scored] for n, v in columns.items()})
     )
-    values, note = columns[name], name
-    is_log = names.is_one_of(name, names.COUNTERS)
+    values, note, offset = columns[name], name, 0
+    is_log = axis == "steps" or names.is_one_of(name, names.COUNTERS)
     if is_log and _counts_from_zero(name, columns, scored):
-        values, note = values + 1, f"{name} + 1, as it counts from 0"
+        values, note, offset = values + 1, f"{name} + 1, as it counts from 0", 1
     untrained = (values == 0) & is_log
     if (untrained & scored).any():
         note += ", without 0"
     if factor := _unit(source, name):
         with np.errstate(over="ignore"):
-            values, note = values * factor, f"{note}, times {factor:,}"
-    return Sizes(name, values, found[name].bad[0], untrained, is_log, note)
+            values, note, offset = values * factor, f"{note}, times {factor:,}", offset * factor
+    return Sizes(
+        name=name,
+        values=values,
+        bad=found[name].bad[0],
+        untrained=untrained,
+        is_log=is_log,
+        offset=offset,
+        axis=axis or names.axis(name),
+        note=note,
+    )
 
 
 def _choose(source: Source, columns: dict[str, Rows]) -> str:

@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from jaxtyping import Bool, Float
 
 from postacc_jax.errors import InputError
 from postacc_jax.tables import names
 from postacc_jax.wording import match
+
+Rows = Float[np.ndarray, " row"]
+Mask = Bool[np.ndarray, " row"]
 
 HEAD_ROWS = 100  # where the header is looked for
 
@@ -23,6 +27,9 @@ class Source(NamedTuple):
     delimiter: str = ""
     name: str = ""  # of the file or the sheet, to tell its curves from those of others
     is_sheet: bool = False
+    is_frame: bool = False  # a DataFrame or a Parquet file, where pandas makes a NaN and a blank alike
+    is_pivoted: bool = False  # the sizes stood in the header
+    encoding: str = ""  # of a text file that is not in Unicode
 
     def place(self, row: int) -> str:
         return f"{self.label}, {self.row_name(int(row))}"
@@ -54,20 +61,26 @@ def check_cells(label: str, rows: int, columns: int, file_size: int) -> None:
         raise InputError(f"{label} spans {rows:,} rows by {columns:,} columns, nearly all empty or alike")
 
 
+def as_text(values: Any) -> Any:
+    """A Series or an Index as strings. What is missing becomes "", under every version of pandas."""
+    return values.astype(str).where(~values.isna(), "")
+
+
 def from_frame(label: str, frame: pd.DataFrame, row_name: Callable[[int], str]) -> Source:
     def column(values: pd.Series) -> pa.ChunkedArray:
         if values.dtype.kind in "iuf" and not isinstance(values.dtype, pd.SparseDtype):
             return pa.chunked_array(
                 pa.array(values.astype(float) if values.dtype in (np.float16, np.longdouble) else values)
             )
-        texts = pa.array(values if values.dtype == "str" else values.astype(object).astype("str"))
+        is_text = isinstance(values.dtype, pd.StringDtype)
+        texts = pa.array(values if is_text else as_text(values.astype(object)), pa.large_string())
         return pa.chunked_array(texts).cast(pa.string()).fill_null("")
 
     columns = (column(values) for _, values in frame.items())
     return Source(label, dict(zip(column_names(label, frame.columns), columns, strict=True)), row_name)
 
 
-class Merit(NamedTuple):
+class HeaderRank(NamedTuple):
     """How much a row looks like a header, the weightiest sign first."""
 
     is_split: bool
@@ -77,9 +90,9 @@ class Merit(NamedTuple):
     filled: int
 
 
-def find_header(rows: Sequence[Sequence[str]], size: str | None) -> tuple[Merit, int]:
+def find_header(rows: Sequence[Sequence[str]], size: str | None) -> tuple[HeaderRank, int]:
     """The likeliest header among the first rows of a table."""
-    best = Merit(False, False, False, False, 0), 0
+    best = HeaderRank(False, False, False, False, 0), 0
     below: list[str] = []
     for i in reversed(range(len(rows))):
         cells = [cell.strip() for cell in rows[i]]
@@ -88,14 +101,14 @@ def find_header(rows: Sequence[Sequence[str]], size: str | None) -> tuple[Merit,
             j for j, cell in texts if (match(size, [cell]) if size else names.size_rank(cell) is not None)
         ]
         filled = sum(map(bool, cells))
-        merit = Merit(
+        rank = HeaderRank(
             filled > 1,
             bool(sizes),
             len(below) == len(cells),
             any(j < len(below) and below[j][:1].isdigit() for j in sizes),
             sum(map(bool, cells[1:])),  # the corner may be empty
         )
-        best = (merit, i) if merit >= best[0] else best
+        best = (rank, i) if rank >= best[0] else best
         below = cells if filled else below
     return best
 

@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from postacc_jax.errors import InputError
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Tried in turn, after a byte order mark. Any bytes are Latin-1, so the library never goes on to guess.
+_ENCODINGS = ["utf-8", "windows-1252", "iso-8859-1"]
 
 
 @contextmanager
@@ -38,9 +40,18 @@ def _unpacked(path: Path) -> bytes:
     return b"".join(blocks)
 
 
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
+    return decode_file(path, encoding).text
+
+
+def decode_file(path: Path, encoding: str | None) -> Decoded:
     """A file's text, unpacked if its name says so, with plain line ends and no byte order marks."""
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
     def refusal(line: int | None) -> InputError:
         cause = (
@@ -51,20 +62,19 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     with opening(path):
         data = _unpacked(path)
         try:
-            found = (
-                data.decode(encoding)
-                if encoding
-                else from_bytes(data, cp_isolation=_ENCODINGS, threshold=99).best()
-            )
+            if encoding or not data:
+                text, used = data.decode(encoding or "utf-8"), encoding or "utf-8"
+            else:
+                found = UnicodeDammit(data, user_encodings=_ENCODINGS)
+                text, used = found.unicode_markup or "", str(found.original_encoding)
         except LookupError:
             raise InputError(f"unknown encoding {encoding!r}") from None
         except UnicodeDecodeError as error:
             raise refusal(data.count(b"\n", 0, error.start) + 1) from None
-    if found is None:
+    if text and not encoding and used == _ENCODINGS[-1]:
         raise refusal(None)
-    text = str(found)
     if "\0" in text:
         raise refusal(text.count("\n", 0, text.index("\0")) + 1)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.replace("\ufeff", "")  # files that were joined have one inside
+    return Decoded(text.replace("\ufeff", ""), used)  # files that were joined have one inside

@@ -7,7 +7,15 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from postacc_jax.errors import InputError
-from postacc_jax.tables.source import HEAD_ROWS, Merit, Source, check_cells, find_header, from_frame, titles
+from postacc_jax.tables.source import (
+    HEAD_ROWS,
+    HeaderRank,
+    Source,
+    check_cells,
+    find_header,
+    from_frame,
+    titles,
+)
 from postacc_jax.tables.text import opening
 
 
@@ -23,7 +31,7 @@ def from_workbook(path: Path, size: str | None) -> list[Source]:
         found = [_table(path, sheet, merged, size) for sheet in sheets if sheet.height]
     if not found:
         raise InputError(f"{path} is empty")
-    return [source for merit, source in found if merit.heads_numbers] or [max(found, key=lambda f: f[0])[1]]
+    return [source for rank, source in found if rank.heads_numbers] or [max(found, key=lambda f: f[0])[1]]
 
 
 def _plain(cell: Any) -> Any:
@@ -32,7 +40,7 @@ def _plain(cell: Any) -> Any:
     return getattr(cell, "value", cell)  # of an error, such as #REF!
 
 
-def _table(path: Path, sheet: CalamineSheet, merged: bool, size: str | None) -> tuple[Merit, Source]:
+def _table(path: Path, sheet: CalamineSheet, merged: bool, size: str | None) -> tuple[HeaderRank, Source]:
     label = f"{path}, sheet {sheet.name}"
     check_cells(label, sheet.total_height, sheet.total_width, path.stat().st_size)
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
@@ -41,7 +49,7 @@ def _table(path: Path, sheet: CalamineSheet, merged: bool, size: str | None) -> 
         for row in rows[top + 1 : bottom + 1]:  # a cell merged down a column counts in each of its rows
             row[left : left + 1] = rows[top][left : left + 1]
     head = [["" if cell is None else str(cell) for cell in row] for row in rows[:HEAD_ROWS]]
-    merit, at = find_header(head, size)
+    rank, at = find_header(head, size)
     frame = pd.DataFrame(rows[at + 1 :], columns=head[at])
     source = from_frame(label, frame, lambda row: f"row {row + at + 2}")
-    return merit, source._replace(titles=(sheet.name, *titles(head[:at])), name=sheet.name, is_sheet=True)
+    return rank, source._replace(titles=(sheet.name, *titles(head[:at])), name=sheet.name, is_sheet=True)

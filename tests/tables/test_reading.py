@@ -24,15 +24,6 @@ WIDE = FRAME.pivot(index="size", columns="tagger", values="accuracy")
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="curves.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return pa.read_curves(tmp_path / name, **options)
-
-    return read
-
-
 def assert_clean(curves):
     assert (curves.kind, list(curves.keys)) == ("percent", ["añejo", "crf"])
     assert_array_equal(curves.sizes, [[5000, 10000, 20000]] * 2)
@@ -459,3 +450,62 @@ def test_options_override_inference(read):
 def test_refusals_name_cause_and_place(read, content, message):
     with pytest.raises(pa.InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["\u03b5-greedy", "\u03c3=2", "\u00b5", "\u00d72", "Łódź", "模型", "é"])
+def test_unicode_is_never_taken_for_another_encoding(read, name, encoding):
+    curves = read(f"run,step,reward\n{name},1,2\n{name},2,3\n".encode(encoding))
+    assert list(curves.keys) == [name] and "encoding" not in curves.notes[0]
+
+
+def test_another_encoding_is_named_or_refused(read, caplog):
+    assert read(CLEAN.encode("cp1252")).notes[0].startswith("encoding: windows-1252; size")
+    assert read(CLEAN.encode("cp1252"), encoding="cp1250").notes[0].startswith("encoding: cp1250")
+    with pytest.raises(pa.InputError, match="not text in UTF-8, UTF-16 or Windows-1252"):
+        read(CLEAN.replace("añejo", "ťah").encode("cp1250"))
+    assert not caplog.records
+
+
+def test_a_tensorboard_run_does_not_give_its_name_to_the_kind(read):
+    log = "Wall time,Step,Value\n1.5,1,0.5\n2.5,2,0.7\n"
+    with pytest.raises(pa.InputError, match="give --kind"):
+        read(log, "focal_loss.csv")
+    assert read(log, "run-focal_loss-tag-accuracy.csv").kind == "fraction"
+    assert list(read(log, "focal_loss.csv", kind="fraction").keys) == ["focal_loss"]
+    assert read(WIDE.to_csv(), "accuracy.csv").kind == "percent"
+
+
+@pytest.mark.parametrize(
+    ("axis", "columns"),
+    [
+        ("steps", ["epoch", "global_step", "Iteration", "episodes", "total_timesteps", "tokens_seen"]),
+        ("data", ["size", "words", "n_train", "Training set size (tokens)", "num_samples"]),
+        (None, ["tokens", "x", "flops"]),
+    ],
+)
+def test_the_axis_follows_from_the_size_column(axis, columns):
+    for name in columns:
+        table = pd.DataFrame({name: [1, 2], "loss": [3, 2]})
+        curves = pa.read_curves(table, size=name)
+        assert (curves.axis, list(curves.keys)) == (axis, ["loss"])
+        assert pa.read_curves(table, size=name, axis="data").axis == "data"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"axis": "time"}, "the axis is"),
+        ({"kind": ["loss"]}, "unknown kind"),
+        ({"score": ["accuracy"]}, "score takes the name of a column, not a list"),
+        ({"by": [["tagger"]]}, "by takes the name of a column"),
+        ({"encoding": 8}, "the encoding is a name"),
+        ({"decimal": np.zeros(2)}, "the decimal mark"),
+        ({"source": {"size": [1]}}, "not a dict"),
+        ({"source": None}, "not a NoneType"),
+        ({"source": []}, "no table"),
+    ],
+)
+def test_wrong_arguments(options, message):
+    with pytest.raises(pa.InputError, match=message):
+        pa.read_curves(**{"source": FRAME} | options)

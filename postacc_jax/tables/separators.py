@@ -15,7 +15,7 @@ Expected = Literal["whole", "small", "any"]
 _TWO_WAYS = re.compile(r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
 
-class Marks:
+class Separators:
     """Reads the columns of one table. The mark that one column shows holds for those read after it."""
 
     def __init__(self, source: Source, given: str | None) -> None:
