@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 
 demo: $(VENV)/base
 	mkdir -p build
-	$(BIN)/python -m postacc_jax.sweep --out build/demo.h5 --summary build/demo.csv --force
+	$(BIN)/python -m postacc_jax.sweep --method paper --out build/demo.h5 --summary build/demo.csv --force
 	$(BIN)/postacc report build/demo.h5 --out build/report.html --force
 
 test: lint

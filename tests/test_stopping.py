@@ -28,7 +28,9 @@ def stop(x, y, kind="percent", **limit):
 def test_figure_1_stops_at_table_1s_clevel():
     x = np.arange(5000, 8e5, 125)
     curves = pa.Curves(x, figure_1(x)).scheme(kernel=5000, step=500)
-    assert pa.fit_traces(curves).stop(threshold=5.2e-4).size[0] == pytest.approx(175535, rel=0.03)
+    assert pa.fit_traces(curves, method="paper").stop(threshold=5.2e-4).size[0] == pytest.approx(
+        175535, rel=0.03
+    )
 
 
 def test_table_1s_thresholds_are_angles_of_the_slope_at_its_clevels(table_1):
@@ -63,7 +65,7 @@ def test_a_point_follows_the_kind(kind, y):
 @pytest.mark.parametrize("threshold", [2.55e-4, 5.2e-4, 1.13e-3, 2.2e-3])
 def test_on_taggers_the_rule_is_the_papers_own(taggers, threshold):
     """Spelled out level by level, without guards."""
-    traces = pa.fit_traces(taggers)
+    traces = pa.fit_traces(taggers, method="paper")
     found, (a, b, c) = traces.stop(threshold), traces.params.values()
     for i, (x, count) in enumerate(zip(taggers.sizes, taggers.layout.count, strict=True)):
         sound = (traces.status[i] == pa.Status.OK) & (c[i] <= 100.001)

@@ -22,7 +22,7 @@ def path(tmp_path):
 
 
 def test_traces_come_back_as_they_were(taggers, path):
-    traces = [pa.fit_traces(taggers), pa.fit_traces(taggers, anchor=0), pa.fit_traces(taggers, "log2")]
+    traces = [pa.fit_traces(taggers, anchor=1), pa.fit_traces(taggers), pa.fit_traces(taggers, "log2")]
     pa.save(path, traces)
     with pa.load(path) as store:
         loaded = [store.traces("pow3", anchor=1), store.traces("pow3", anchor=0), store.traces("log2")]
@@ -113,6 +113,6 @@ def test_a_file_is_replaced_only_by_force(taggers, path):
         pa.load(path)
     pa.save(path, taggers, force=True)
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     with pytest.raises(pa.InputError, match="upgrade"):
         pa.load(path)

@@ -7,17 +7,18 @@ from postacc_jax.cli import options
 from postacc_jax.cli.options import names, number, numbers
 from postacc_jax.errors import InputError
 from postacc_jax.files import user_path
+from postacc_jax.wording import printable
 
 SUMMARY = "Fit every trend of every curve over a grid of settings, and say where each run stops."
 EXAMPLES = """\
   postacc sweep --out example.h5
   postacc sweep curves.csv --out sweep.h5 --at 300k,800k --summary runs.csv
-  postacc sweep curves.csv --out sweep.h5 --patterns all --recencies 0,2 --min-gains 0.5,1"""
+  postacc sweep curves.csv --out sweep.h5 --patterns all --recencies 0,2 --min-gains 0.5,1
+  postacc sweep curves.csv --out sweep.h5 --method paper --thresholds 5.2e-4"""
 
-_GRID = (
-    "patterns kernels steps anchors recencies thresholds min_gains at window within forecast keep loss delta"
-)
-_PAPER = {"at": [3e5, 5e5, 8e5], "window": (3e5, 8e5)}
+_OPTIONS = """patterns method kernels steps anchors recencies loss delta thresholds min_gains at window within
+forecast verify keep summary force dry_run device scheduler chunk_size"""
+_PAPER = {"method": "paper", "at": [3e5, 5e5, 8e5], "window": (3e5, 8e5)}
 _PAPER_THRESHOLD = 5.2e-4  # of the paper's running example
 
 
@@ -45,21 +46,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="built-in names, all, or module:name (default: pow3)",
     )
     add(
+        "--method",
+        choices=["default", "paper"],
+        help="default: anchor 0 and recency 2; paper: anchor 1 and recency 0, as for the bundled taggers",
+    )
+    add(
         "--min-gains",
         type=numbers,
         metavar="POINTS,..",
         help="stop under this gain per doubling (default: 1)",
     )
-    add("--thresholds", type=numbers, metavar="DEGREES,..", help="stop under this slope, as in the paper")
+    add(
+        "--thresholds",
+        type=numbers,
+        metavar="DEGREES,..",
+        help="stop under this slope, the limit that the paper uses",
+    )
     add("--kernels", type=numbers, metavar="SIZE,..", help="first sizes to use (default: each curve's first)")
     add("--steps", type=numbers, metavar="SIZE,..", help="distances between sizes (default: use all)")
     add(
         "--anchors",
         type=numbers,
         metavar="WEIGHT,..",
-        help="pull toward the bound (default: 1 if there is one)",
+        help="pull toward the bound (default: the method's)",
     )
-    add("--recencies", type=numbers, metavar="POWER,..", help="weigh by size to this power (default: 0)")
+    add(
+        "--recencies",
+        type=numbers,
+        metavar="POWER,..",
+        help="weigh by size to this power (default: the method's, or 0 with --anchors)",
+    )
     add("--loss", choices=["squared", "huber"], help="huber resists outliers")
     add(
         "--delta",
@@ -76,7 +92,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="sizes for MAPE and DMR (default: all beyond the stop)",
     )
     add("--forecast", action="store_true", help="add the forecast at those sizes, with a 90%% interval")
-    add("--within", metavar="COLUMN", help="DMR compares curves that agree in it (default: corpus)")
+    add(
+        "--within",
+        metavar="COLUMN",
+        help="compare curves that agree in it, or none (default: corpus, dataset, task or benchmark)",
+    )
     add("--verify", type=int, default=0, metavar="N", help="refit N random trends with another solver")
 
     add = parser.add_argument_group("where to compute").add_argument
@@ -86,7 +106,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {name: value for name in _GRID.split() if (value := getattr(arguments, name)) is not None}
+    given = {name: value for name in _OPTIONS.split() if (value := getattr(arguments, name)) is not None}
     if arguments.files:
         return given
     return _PAPER | ({} if "min_gains" in given else {"thresholds": [_PAPER_THRESHOLD]}) | given
@@ -96,29 +116,16 @@ def run(arguments: argparse.Namespace) -> None:
     for output in filter(None, (arguments.out, arguments.summary)):
         if user_path(output).resolve() in [user_path(file).resolve() for file in arguments.files]:
             raise InputError(f"{output} is an input, and cannot be an output too")
-    if arguments.verify < 0 or (arguments.verify and arguments.loss == "huber"):
-        raise InputError("--verify takes a number of trends, and the squared loss")
-    settings = _settings(arguments)
     curves = options.read_input(arguments)
 
-    from postacc_jax.cli import sweep_tables
-    from postacc_jax.sweep import Plan, run_sweep
+    from postacc_jax.sweep import SweepSize, run_sweep
 
-    if arguments.dry_run:
-        plan = Plan(curves, **settings)
-        print(
-            f"{plan.trends:,} trends and {plan.layout.runs:,} runs: about {plan.layout.size / 1e6:,.1f} MB on disk"
-        )
+    result = run_sweep(
+        curves, arguments.out, log=lambda line: print(line, flush=True), **_settings(arguments)
+    )
+    if isinstance(result, SweepSize):
+        print(result)
         return
-    how = {
-        name: getattr(arguments, name) for name in ("force", "summary", "device", "scheduler", "chunk_size")
-    }
-    with run_sweep(
-        curves, arguments.out, log=lambda line: print(line, flush=True), **how, **settings
-    ) as store:
-        print(sweep_tables.describe(store))
-        print(f"wrote {' and '.join(filter(None, (arguments.out, arguments.summary)))}", flush=True)
-        if arguments.verify:
-            from postacc_jax.sweep import verify
-
-            print(sweep_tables.verification(verify(store, arguments.verify)))
+    with result:
+        print(f"\n{result}\n")
+    print(printable(f"wrote {' and '.join(filter(None, (arguments.out, arguments.summary)))}"))

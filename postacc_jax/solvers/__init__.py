@@ -2,7 +2,7 @@
 
 from postacc_jax.solvers.choice import estimate_cost, solve
 from postacc_jax.solvers.problems import OCTAVE, Compressed
-from postacc_jax.solvers.settings import Settings, check_lengths
+from postacc_jax.solvers.settings import Settings, check_lengths, checked_number
 from postacc_jax.solvers.trends import Family, Status, Trends
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Status",
     "Trends",
     "check_lengths",
+    "checked_number",
     "estimate_cost",
     "solve",
 ]

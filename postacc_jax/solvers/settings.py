@@ -1,13 +1,22 @@
 """The settings of a fit."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from postacc_jax.curves import Curves, Kind
 from postacc_jax.errors import InputError
 
+METHODS = ("default", "paper")
+DEFAULT_RECENCY = 2.0
 MAX_RECENCY = 10.0
 MAX_LEVELS = {"squared": 2_000_000, "huber": 5_000}  # a robust trend costs time in proportion to its level
+
+
+def checked_number(value: Any, name: str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be one number, not {value!r:.40}") from None
 
 
 class Settings(NamedTuple):
@@ -21,11 +30,21 @@ class Settings(NamedTuple):
         cls,
         kind: Kind,
         anchor: float | None,
-        recency: float,
+        recency: float | None,
         loss: str = "squared",
         delta: float | None = None,
+        method: str = "default",
     ) -> "Settings":
-        anchor = kind.default_anchor if anchor is None else float(anchor)
+        """The method supplies the anchor and the recency that are not given."""
+        if method not in METHODS:
+            raise InputError(f"unknown method {method!r:.40}: choose {' or '.join(METHODS)}")
+        if recency is None:
+            # An anchor's weight is chosen against those of the observations, which recency would shrink.
+            recency = DEFAULT_RECENCY if method == "default" and anchor is None else 0.0
+        if anchor is None:
+            anchor = 1.0 if method == "paper" and kind.top is not None else 0.0
+        anchor, recency = checked_number(anchor, "the anchor"), checked_number(recency, "the recency")
+        delta = None if delta is None else checked_number(delta, "delta")
         if not 0 <= anchor < math.inf:
             raise InputError(f"the anchor is a weight of 0 or more, not {anchor:g}")
         if anchor and kind.name == "reward":
@@ -36,7 +55,7 @@ class Settings(NamedTuple):
             raise InputError(f"unknown loss {loss!r}: choose squared or huber")
         if delta is not None and not (loss == "huber" and 0 < delta < math.inf):
             raise InputError("delta must be above 0, and goes with the huber loss")
-        return cls(anchor, float(recency), loss, None if delta is None else float(delta))
+        return cls(anchor=anchor, recency=recency, loss=loss, delta=delta)
 
 
 def check_lengths(curves: Curves, settings: Settings) -> None:

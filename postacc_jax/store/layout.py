@@ -15,7 +15,7 @@ from postacc_jax.solvers import Settings, Status
 from postacc_jax.traces import REASONS, Traces, Unloaded
 
 FORMAT = "postacc_jax"
-VERSION = 1
+VERSION = 2
 
 Writes = list[tuple[str, int, np.ndarray]]  # a variable, where on its axis, and the values
 BLOCK_COLUMNS = ("kernel", "step", "anchor", "recency")
@@ -60,7 +60,7 @@ def trend_writes(traces: Traces, start: int) -> Writes:
     ]
 
 
-class Layout:
+class StoreLayout:
     """Where everything lies in a store of these curves, blocks and runs. `totals` counts each scheme's picks."""
 
     def __init__(
@@ -112,7 +112,7 @@ class Layout:
             return sum(np.dtype(kind).itemsize for kind in variables.values())
 
         observed = sum(self.totals.values()) * 8 * len(self._observed)
-        listed = len(self.curves) * (16 * len(self.totals) + 48 * self.curves.keys.nlevels)
+        listed = len(self.curves) * (8 + 16 * len(self.totals) + 48 * self.curves.keys.nlevels)
         traces = sum(
             count * width(trend_variables(self.patterns[name])) for name, count in self.trends.items()
         )
@@ -135,6 +135,8 @@ class Layout:
                 group.reserve("observation", dict.fromkeys(self._observed, np.float64))
                 if scheme == Scheme():
                     self._write_keys(group)
+                    group.write("diverged_at", "curve", self.curves.diverged_at)
+                    group.attrs.update({"axis": self.curves.axis} if self.curves.axis else {})
             for name in self.patterns if self.keep_traces else ():
                 self._create_traces(file, name)
             runs = _Group(file, "runs", run=self.runs).reserve("run", self.run_variables)

@@ -2,86 +2,151 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import h5py
+import numpy as np
 import pandas as pd
+from jaxtyping import Int, Shaped
 
-from postacc_jax.curves import KINDS, Curves
+from postacc_jax.curves import KINDS, Curves, Result
 from postacc_jax.errors import InputError
-from postacc_jax.files import beside, user_path
+from postacc_jax.files import beside, followed, user_path
 from postacc_jax.patterns import PATTERNS, Pattern, find_pattern
 from postacc_jax.solvers import Settings, Trends
-from postacc_jax.store.layout import FORMAT, VERSION
-from postacc_jax.store.lazy import StoredCurves, Stretch, still_open
+from postacc_jax.store.layout import FORMAT, VERSION, Scheme
+from postacc_jax.store.lazy import StoredArray, StoredCurves, reading
 from postacc_jax.store.ranking import rank_patterns
-from postacc_jax.traces import Traces, Unloaded
+from postacc_jax.store.runs import FORECASTER, LAST_VALUE, RunOrder, size_column
+from postacc_jax.store.selection import SelectedRuns
+from postacc_jax.store.text import ranking_lines, run_lines
+from postacc_jax.traces import (
+    REASONS,
+    ROWS,
+    Limit,
+    PlausibleScores,
+    Stop,
+    Traces,
+    Unloaded,
+    dictates_asymptote,
+    outcome_lines,
+)
 
-_SETTINGS = ("kernel", "step", *Settings._fields)
+Rows = slice | Int[np.ndarray, " run"]
+_SETTINGS = (*Scheme._fields, *Settings._fields)
 
 
 def _text(value: str | bytes) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-class Store:
-    """The results in a file, read when they are asked for. They can be read until it is closed."""
+class Store(Result):
+    """The results in a file, read when they are asked for. They can be read until it is closed.
+
+    `len` and `keys` are those of its curves, `store[curves]` reads their runs, and `to_frame()` all the runs.
+    Printing gives what `postacc sweep` prints.
+    """
+
+    ADVICE: ClassVar[Mapping[str, str]] = Stop.ADVICE
 
     def __init__(self, path: Path, file: h5py.File, patterns: Sequence[Pattern] = ()) -> None:
-        self.path, self._handle = path, file
+        self.path, self._file = path, file
         self.given = {pattern.name: pattern for pattern in patterns}
-        self.kind = _text(file.attrs["kind"])
+        self.version = int(file.attrs["format_version"].item())
+        self.kind = KINDS[_text(file.attrs["kind"])].name
         self.settings: dict[str, Any] = json.loads(file.attrs["settings"])  # of the sweep that made it
-        self.patterns: list[str] = list(file.get("traces", ()))  # those with traces
+        self.patterns: list[str] = list(file["traces"]) if "traces" in file else []  # those with traces
+        self.verification: pd.DataFrame | None = None  # from `run_sweep(verify=N)`; it is not stored
+        self._columns = [name for name in file["runs"] if name not in ("run", "curve")]
+        self._arrays: dict[str, StoredArray] = {}
+        self.run_order = self._checked_order()
 
-    @property
-    def _file(self) -> h5py.File:
-        return still_open(self._handle)
+    def _checked_order(self) -> RunOrder:
+        """Checks the sweep's settings against the runs, since HDF5 keeps no checksum of text."""
+        sweep, curves = self.settings, len(self._file["observations/count"])
+        if not self._columns:
+            return RunOrder(curves=curves, blocks=0, limits=1)
+        axes = {"schemes": Scheme, "settings": Settings, "limits": Limit}
+        counts = {axis: len([record(**one) for one in sweep[axis]]) for axis, record in axes.items()}
+        blocks = len(sweep["patterns"]) * counts["schemes"] * counts["settings"]
+        order = RunOrder(curves=curves, blocks=blocks, limits=counts["limits"])
+        whole = {"window", "within"} <= sweep.keys() and order.count == len(self._file["runs/curve"])
+        if not (whole and {size_column("at", size) for size in sweep["at"]} <= set(self._columns)):
+            raise ValueError("the settings do not match the runs")
+        return order
 
     @cached_property
-    def _keys(self) -> pd.Index:
-        group = self._file["observations"]
-        variables = [group[f"key_{i}"] for i in range(sum(name.startswith("key_") for name in group))]
-        columns = {
-            _text(v.attrs["long_name"]): v.asstr()[:] if v.dtype == object else v[:] for v in variables
-        }
-        return pd.DataFrame(columns).set_index(list(columns)).index
+    def keys(self) -> pd.Index:
+        with reading(self.path, self._file):
+            group = self._file["observations"]
+            variables = [group[f"key_{i}"] for i in range(sum(name.startswith("key_") for name in group))]
+            columns = {
+                _text(v.attrs["long_name"]): v.asstr()[:] if v.dtype == object else v[:] for v in variables
+            }
+            return pd.DataFrame(columns).set_index(list(columns)).index
 
     @cached_property
     def _blocks(self) -> dict[str, list[dict[str, Any]]]:
-        """The settings of each pattern's traces."""
-        return {
-            name: list(map(json.loads, self._file[f"traces/{name}/settings"][:])) for name in self.patterns
-        }
+        """The settings of each pattern's traces, and the group of the observations that they were fitted to."""
+        fields = (*_SETTINGS, "observations")
+        with reading(self.path, self._file):
+            texts = {name: self._file[f"traces/{name}/settings"][:] for name in self.patterns}
+            return {
+                name: [{field: block[field] for field in fields} for block in map(json.loads, blocks)]
+                for name, blocks in texts.items()
+            }
+
+    def _observations(self, group: str) -> Curves:
+        with reading(self.path, self._file):
+            return StoredCurves(self.path, self._file[group], KINDS[self.kind], self.keys)
 
     @cached_property
-    def curves(self) -> Curves:
-        return StoredCurves(self._file["observations"], KINDS[self.kind], self._keys)
+    def curves(self) -> Curves:  # type: ignore[override]
+        return self._observations("observations")
 
     @property
     def run_count(self) -> int:
-        group = self._file["runs"]
-        return len(group["curve"]) if "curve" in group else 0
+        return self.run_order.count
 
-    def read_runs(self, rows: slice = slice(None), columns: Sequence[str] | None = None) -> pd.DataFrame:
-        """Some of the runs. Those of one pattern, settings and limit are consecutive, one for each curve."""
-        group = self._file["runs"]
+    def _column(self, name: str, rows: Rows) -> Any:
+        with reading(self.path, self._file):
+            if name not in self._arrays:
+                self._arrays[name] = StoredArray(self.path, self._file["runs"][name], 0, self.run_count)
+            values = self._arrays[name][rows]
+            meanings = {"pattern": self.settings["patterns"], "status": list(REASONS)}.get(name)
+            return values if meanings is None else pd.array(meanings, pd.Series(meanings).dtype)[values - 1]
+
+    def read_runs(self, rows: Rows = slice(None), columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """Some of the runs, by a slice or an array of their rows. `run_order` says which is where."""
         if not self.run_count:
             return self.curves.key_frame({}, slice(0))
-        values: dict[str, Any] = {}
-        for name in columns or [name for name in group if name not in ("run", "curve")]:
-            if name not in group:
-                raise InputError(f"the runs in {self.path} have no column {name!r}")
-            variable = group[name]
-            values[name] = variable[rows]
-            if "flag_meanings" in variable.attrs:
-                values[name] = pd.array(_text(variable.attrs["flag_meanings"]).split(), "str")[
-                    values[name] - 1
-                ]
-        return self.curves.key_frame(values, group["curve"][rows])
+        for name in set(columns or ()) - {"curve", *self._columns}:
+            raise InputError(f"the runs in {self.path} have no column {name!r}")
+        places = np.arange(*rows.indices(self.run_count)) if isinstance(rows, slice) else np.asarray(rows)
+        if places.dtype.kind not in "iu" or not ((places >= 0) & (places < self.run_count)).all():
+            raise InputError(f"rows are a slice, or whole numbers from 0 to {self.run_count - 1}")
+        rows = rows if isinstance(rows, slice) and rows.step is None else places
+        values = {name: self._column(name, rows) for name in columns or self._columns}
+        return self.curves.key_frame(values, self.run_order.curve(places))
+
+    def plausible_runs(self, rows: Rows = slice(None)) -> pd.DataFrame:
+        """As `read_runs`, for showing. Format 1 stored a trend's own values, which may be impossible."""
+        runs = self.read_runs(rows)
+        if self.version > 1 or runs.empty:
+            return runs
+        curve, plausible = self._column("curve", rows), PlausibleScores.of(self.curves)
+        with reading(self.path, self._file):
+            for size in self.settings["at"]:
+                name = size_column("at", size)
+                runs[name] = plausible.estimate(curve, np.array(size), runs[name].to_numpy())
+            fits = zip(runs["pattern"], runs["anchor"], strict=True)
+            dictated = [dictates_asymptote(PATTERNS.get(name), anchor) for name, anchor in fits]
+            runs["asymptote"] = plausible.asymptote(curve, np.where(dictated, np.nan, runs["asymptote"]))
+        return runs
 
     def run_batches(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
         for start in range(0, self.run_count, 1 << 17):
@@ -92,13 +157,37 @@ class Store:
         """One row for each run."""
         return self.read_runs()
 
+    def to_frame(self) -> pd.DataFrame:
+        return self.read_runs()
+
+    @property
+    def status(self) -> Shaped[np.ndarray, "curve setting"]:
+        """Of each run, as in `Stop`."""
+        if not self.run_count:
+            return np.empty((len(self), 0), str)
+        return self.run_order.by_setting(np.asarray(self._column("status", slice(None)), str)).T
+
+    def __getitem__(self, which: Any) -> SelectedRuns:  # type: ignore[override]
+        if not self.run_count:
+            raise InputError(f"{self.path} holds no runs: select from its curves, or from traces()")
+        (layout, index, chosen), order = self.curves.locate(which), self.run_order
+        block, limit, curve = np.ix_(range(order.blocks), range(order.limits), np.arange(len(self))[chosen])
+        rows = order.row(block, limit, curve).reshape(order.blocks * order.limits, len(layout))
+        return SelectedRuns(
+            curves=self.curves.subset(layout, index, chosen),
+            rows=np.arange(rows.size).reshape(rows.shape).T,
+            runs=self.plausible_runs(rows.ravel()),
+            settings=self.settings,
+        )
+
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        """Patterns and the last observed value, by their error on observations that they had not seen."""
+        """Patterns and settings, the last observed value and the forecast, by their error on later observations."""
         if not self.run_count:
             return pd.DataFrame()
-        patterns, limits = self.settings["patterns"], self.settings["limits"]
-        return rank_patterns(self._file["runs"], patterns, len(self.curves), len(limits))
+        baselines = [one for one in (LAST_VALUE, FORECASTER) if one.error in self._columns]
+        with np.errstate(all="ignore"):
+            return rank_patterns(self._column, self.run_order, baselines, together=self.version > 1)
 
     def traces(self, pattern: str | Pattern | None = None, **settings: Any) -> Traces:
         """The traces of a pattern. `kernel`, `step`, `anchor` and `recency` choose where it has several."""
@@ -109,29 +198,25 @@ class Store:
         name = self.patterns[0] if pattern is None and len(self.patterns) == 1 else pattern
         if name not in self.patterns:
             raise InputError(f"{self.path} has traces of {', '.join(self.patterns)}; name one of them")
-        group = self._file["traces"][name]
         blocks = self._blocks[name]
-        block = self._choose(blocks, {k: None if pd.isna(v) else v for k, v in settings.items()})
+        block = self._choose(blocks, {k: None if pd.isna(v) is True else v for k, v in settings.items()})
         source = blocks[block]["observations"]
-        curves = (
-            self.curves
-            if source == "observations"
-            else StoredCurves(self._file[source], self.curves.scale, self._keys)
-        )
-        start = int(group["start"][block * len(curves)]) if len(curves) else 0
+        curves = self.curves if source == "observations" else self._observations(source)
+        with reading(self.path, self._file):
+            group = self._file["traces"][name]
+            start = int(group["start"][block * len(curves)]) if len(curves) else 0
 
-        def stretch(variable: str) -> Stretch:
-            return Stretch(group[variable], start, curves.layout.total)
+            def array(variable: str) -> StoredArray:
+                return StoredArray(self.path, group[variable], start, curves.layout.total)
 
-        names = tuple(json.loads(group.attrs["parameters"]))
-        code = PATTERNS.get(name) if group.attrs["built_in"] else self.given.get(name)
+            names = tuple(json.loads(group.attrs["parameters"]))
+            code = PATTERNS.get(name) if group.attrs["built_in"] else self.given.get(name)
+            trends = Trends([array(f"param_{n}") for n in names], *map(array, Trends._fields[1:]))
+            asymptotes = array(_text(group.attrs["asymptote"]))
         if code is not None and code.names != names:
             raise InputError(f"the pattern {name} in {self.path} has the parameters {', '.join(names)}")
-        trends = Trends([stretch(f"param_{n}") for n in names], *map(stretch, Trends._fields[1:]))
-        fitted = Settings(*(blocks[block][field] for field in Settings._fields))
-        return Traces(
-            curves, code or Unloaded(name, names), fitted, trends, stretch(_text(group.attrs["asymptote"]))
-        )
+        fitted = Settings.checked(curves.scale, **{field: blocks[block][field] for field in Settings._fields})
+        return Traces(curves, code or Unloaded(name, names), fitted, trends, asymptotes)
 
     def fits(self) -> list[dict[str, Any]]:
         """The arguments of `traces` for each set of traces in the store."""
@@ -152,7 +237,7 @@ class Store:
         return found[0]
 
     def close(self) -> None:
-        self._handle.close()
+        self._file.close()
 
     def __enter__(self) -> Self:
         return self
@@ -160,11 +245,21 @@ class Store:
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def __str__(self) -> str:
+        if not (self._file and self.run_count):
+            return repr(self)
+        counts: Counter[str] = Counter()
+        for runs in self.run_batches(["status"]):
+            counts.update(runs["status"].value_counts().to_dict())
+        first = self.plausible_runs(slice(ROWS))
+        lines = run_lines(first, self.keys.nlevels, self.run_count, self.kind, self.settings)
+        return "\n".join([*lines, "", *outcome_lines(counts), *ranking_lines(self.ranking, self.settings)])
+
     def __repr__(self) -> str:
-        if not self._handle:
+        if not self._file:
             return f"<Store {self.path}: closed>"
         patterns = ", ".join(self.patterns) or "no pattern"
-        return f"<Store {self.path}: {len(self.curves)} curves, traces of {patterns}, {self.run_count} runs>"
+        return f"<Store {self.path}: {self.run_order.curves} curves, traces of {patterns}, {self.run_count} runs>"
 
 
 def load(path: str | os.PathLike[str], patterns: Sequence[Pattern | str] | Pattern | str = ()) -> Store:
@@ -174,7 +269,7 @@ def load(path: str | os.PathLike[str], patterns: Sequence[Pattern | str] | Patte
     incomplete = InputError(
         f"{path} is incomplete: its sweep is running, or was stopped and resumes if run again"
     )
-    if not path.exists() and beside(path, ".partial").exists():
+    if not path.exists() and beside(followed(path), ".partial").exists():
         raise incomplete
     try:
         file = h5py.File(path, "r")
@@ -184,16 +279,17 @@ def load(path: str | os.PathLike[str], patterns: Sequence[Pattern | str] | Patte
         raise InputError(
             f"cannot read {path}: {os.strerror(error.errno) if error.errno else 'not a whole HDF5 file'}"
         ) from None
+    except (RuntimeError, ValueError, KeyError, OverflowError):
+        raise InputError(f"cannot read {path}: not a whole HDF5 file") from None
     try:
-        if _text(file.attrs.get("format", "")) != FORMAT:
-            raise InputError(f"{path} is not a postacc_jax store")
-        if file.attrs["format_version"] > VERSION:
-            raise InputError(
-                f"{path} has format version {file.attrs['format_version']}; upgrade postacc_jax to read it"
-            )
-        if not file["progress/done"][:].all():
-            raise incomplete
-        return Store(path, file, given)
+        with reading(path, file):
+            if _text(file.attrs.get("format", "")) != FORMAT:
+                raise InputError(f"{path} is not a postacc_jax store")
+            if (version := file.attrs["format_version"].item()) > VERSION:
+                raise InputError(f"{path} has format version {version}; upgrade postacc_jax to read it")
+            if not file["progress/done"][:].all():
+                raise incomplete
+            return Store(path, file, given)
     except BaseException:
         file.close()
         raise

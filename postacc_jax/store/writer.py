@@ -6,14 +6,14 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from postacc_jax.errors import InputError
 from postacc_jax.files import alone, beside, check_output, writing
-from postacc_jax.store.layout import Layout, Writes
+from postacc_jax.store.layout import VERSION, StoreLayout, Writes
 
 _COMMIT_SECONDS = 1.0  # of work that a kill may cost, beyond the chunks in flight
 
@@ -23,13 +23,22 @@ def _sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def progress(partial: Path) -> tuple[str, np.ndarray] | None:
-    """The fingerprint and the finished chunks of a partial store. None if it never got as far as a chunk."""
+class Progress(NamedTuple):
+    version: int  # of the format
+    fingerprint: str
+    done: np.ndarray
+
+
+def progress(partial: Path) -> Progress | None:
+    """Of a partial store. None if it never got as far as a chunk, or is damaged."""
     try:
         with h5py.File(partial, "r") as file:
-            done = file["progress/done"][:]
-            return (file.attrs["fingerprint"], done) if done[0] else None
-    except (FileNotFoundError, KeyError, RuntimeError):
+            done, attrs = file["progress/done"][:], file.attrs
+            found = Progress(
+                version=attrs["format_version"].item(), fingerprint=attrs["fingerprint"], done=done
+            )
+            return found if done[0] else None
+    except (FileNotFoundError, LookupError, RuntimeError, ValueError, TypeError):
         return None
     except OSError as error:
         if error.errno:  # the system's refusal, not a damaged file
@@ -73,7 +82,7 @@ class Writer:
 
 
 def _create(
-    partial: Path, layout: Layout, settings: Mapping[str, Any], chunks: int, fingerprint: str
+    partial: Path, layout: StoreLayout, settings: Mapping[str, Any], chunks: int, fingerprint: str
 ) -> None:
     partial.unlink(missing_ok=True)
     free = shutil.disk_usage(partial.parent).free
@@ -98,7 +107,7 @@ def _create(
 def open_writer(
     out: Path,
     force: bool,
-    layout: Layout,
+    layout: StoreLayout,
     settings: Mapping[str, Any],
     chunks: int = 0,
     fingerprint: str = "",
@@ -110,8 +119,13 @@ def open_writer(
     with writing(out), alone(out):
         check_output(out, force)
         found = progress(partial)
-        resumed = bool(fingerprint) and found is not None and found[0] == fingerprint
-        if found is not None and not resumed and found[1][1:].any() and not force:
+        resumed = bool(fingerprint) and found is not None and found.fingerprint == fingerprint
+        if found is not None and not resumed and found.done[1:].any() and not force:
+            if found.version != VERSION:
+                raise InputError(
+                    f"{partial} holds part of a sweep by another release of postacc_jax; "
+                    "finish it with that release, or discard it with --force"
+                )
             raise InputError(
                 f"{partial} holds part of a sweep with other input or settings; "
                 "run that one again to finish it, or discard it with --force"

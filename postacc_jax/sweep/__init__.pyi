@@ -1,3 +1,3 @@
-from .plan import Plan as Plan
+from .plan import SweepSize as SweepSize
 from .run import run_sweep as run_sweep
 from .verification import verify as verify

@@ -3,15 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from postacc_jax.curves import Curves, pick
-from postacc_jax.forecasts import forecast
 from postacc_jax.patterns import Pattern
-from postacc_jax.store import Writes, trend_writes
+from postacc_jax.store import LAST_VALUE, RunOrder, Writes, run_values, trend_writes
 from postacc_jax.sweep.grid import Grid
-from postacc_jax.sweep.holdout import holdout_errors
+from postacc_jax.sweep.holdout import Holdout
 from postacc_jax.sweep.scoring import control_levels, mape
-from postacc_jax.traces import Limit, Stop, Traces, fit_traces, scores_at
+from postacc_jax.traces import PlausibleScores, Stop, Traces, fit_traces, scores_at
 
 
 class Chunk(NamedTuple):
@@ -19,58 +19,43 @@ class Chunk(NamedTuple):
     block: int
     curves: Curves  # every observation, for scoring
     seen: Curves  # those of the scheme
+    earliest: Float[np.ndarray, " curve"]  # as in `Holdout`
     first_curve: int
     first_trend: int  # on its pattern's axis
-    first_run: int
-    all_curves: int
+    order: RunOrder  # of the whole sweep
 
 
 def compute(grid: Grid, chunk: Chunk) -> Writes:
-    """Fits a chunk, and gives what the store keeps of it."""
-    pattern, _, settings = block = grid.block(chunk.block)
+    """Fits a chunk, and gives what the store keeps of it. What needs other curves is left NaN."""
+    pattern, scheme, settings = grid.block(chunk.block)
     assert isinstance(pattern, Pattern)
     traces = fit_traces(chunk.seen, pattern, **settings._asdict())
     writes = trend_writes(traces, chunk.first_trend) if grid.keep_traces else []
-    errors = holdout_errors(traces, max(3, *(len(p.names) for p in grid.patterns)))
-    shared: dict[str, Any] = {"pattern": grid.patterns.index(pattern) + 1, **block.columns}
-    shared |= {
+    holdout = Holdout(chunk.curves, chunk.earliest)
+    shared = {
         "curve": chunk.first_curve + np.arange(len(traces)),
-        "holdout_error": errors[0],
-        "last_value_error": errors[1],
+        "pattern": grid.patterns.index(pattern) + 1,
+        "holdout_error": holdout.trend_error(traces),
+        LAST_VALUE.error: holdout.last_value_error(),
     }
     for i, limit in enumerate(grid.limits):
-        columns = shared | _run(grid, chunk.curves, traces, limit)
+        stop = traces.stop(*limit)
+        columns = run_values(traces, scheme, limit, stop, grid.at) | shared | {"status": stop.reason}
+        columns |= _scores(grid, chunk.curves, traces, stop)
         for name, kind in grid.run_variables.items():
             values: np.ndarray = np.full(len(traces), columns.get(name, np.nan), kind)
-            writes.append((f"runs/{name}", chunk.first_run + i * chunk.all_curves, values))
+            writes.append((f"runs/{name}", chunk.order.row(chunk.block, i, chunk.first_curve), values))
     return writes
 
 
-def _run(grid: Grid, curves: Curves, traces: Traces, limit: Limit) -> dict[str, Any]:
-    stop = traces.stop(*limit)
-    trend = stop.trend
-    estimates = traces.evaluate(trend[:, None], [np.inf, *grid.at])
+def _scores(grid: Grid, curves: Curves, traces: Traces, stop: Stop) -> dict[str, Any]:
+    """Of the trend at each stop, on the control levels."""
     layout, index = control_levels(curves, stop.size, grid.window)
-    params = [pick(p, trend) for p in traces.trends.params]
-    scores = scores_at(traces.family, curves.scale, [layout.spread(p) for p in params], curves.size[index])
-    errors = mape(layout, scores, curves.score[index])
+    trend, plausible = stop.trend, PlausibleScores.of(traces.curves)
+    params = [layout.spread(pick(values, trend)) for values in traces.trends.params]
+    scores = scores_at(traces.family, curves.scale, params, curves.size[index])
+    np.clip(scores, layout.spread(plausible.low), layout.spread(plausible.high), out=scores)
     return {
-        **{name: np.nan if value is None else value for name, value in limit._asdict().items()},
-        **dict(zip(["asymptote", *grid.at_columns], estimates.T, strict=True)),
-        **{f"param_{name}": p for name, p in zip(traces.pattern.names, params, strict=True)},
-        **(_forecast(grid, traces.curves, stop) if grid.forecast else {}),
-        "status": stop.reason,
-        "clevel": stop.size,
-        "level": stop.level,
-        "prediction_level": stop.prediction_level,
-        "rises": stop.rises,
-        "mape": errors,
+        "mape": mape(layout, scores, curves.score[index]),
         "scored_from": pick(curves.size, pick(index, np.where(layout.count > 0, layout.start, -1), -1)),
     }
-
-
-def _forecast(grid: Grid, curves: Curves, stop: Stop) -> dict[str, Any]:
-    """From the same observations as the run's trend."""
-    found = forecast(curves.up_to(np.nan_to_num(stop.size, nan=np.inf)), grid.at)
-    table = np.stack([found.value, found.low, found.high], axis=2).reshape(len(curves), -1)
-    return dict(zip(grid.forecast_columns, table.T, strict=True))

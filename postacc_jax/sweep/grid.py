@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import inspect
 import itertools
 import json
 import math
@@ -13,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from postacc_jax.curves import Curves, find_groups
+from postacc_jax.curves import Curves, Within, find_groups
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import PATTERNS, Pattern, find_pattern
 from postacc_jax.solvers import Settings
-from postacc_jax.store import BLOCK_COLUMNS, Block, Scheme
+from postacc_jax.store import FORECASTER, LAST_VALUE, Baseline, Block, Scheme, run_variables
 from postacc_jax.traces import Limit, checked_sizes
 
 MAX_GRID = 100_000  # patterns times schemes times anchors times recencies times limits
@@ -28,13 +27,16 @@ def _several(values: Any, default: Any = None) -> list[Any]:
     """One value or several, without repeats."""
     if values is None or isinstance(values, str) or not isinstance(values, Iterable):
         return [default if values is None else values]
-    return list(dict.fromkeys(v.item() if isinstance(v, np.generic) else v for v in values)) or [default]
+    try:
+        return list(dict.fromkeys(v.item() if isinstance(v, np.generic) else v for v in values)) or [default]
+    except TypeError:
+        raise InputError(f"a setting is one value or a flat list of them, not {values!r:.40}") from None
 
 
-def _numbers(values: Any, name: str, default: float | None = None) -> list[Any]:
+def _numbers(values: Any, name: str) -> list[Any]:
     """As floats. None stands for the default."""
     try:
-        return _several([default if v is None else float(v) for v in _several(values)], default)
+        return _several([None if v is None else float(v) for v in _several(values)])
     except (TypeError, ValueError):
         raise InputError(f"`{name}` must be numbers, not {values!r:.40}") from None
 
@@ -57,7 +59,7 @@ class Grid:
     limits: list[Limit]
     at: list[float]
     window: tuple[float, float] | None
-    within: str | None
+    within: str  # the keys of the groups, or "none"
     keep_traces: bool
     forecast: bool
 
@@ -66,26 +68,26 @@ class Grid:
         cls,
         curves: Curves,
         *,
-        patterns: Any = "pow3",
-        kernels: Any = None,
-        steps: Any = None,
-        anchors: Any = None,
-        recencies: Any = None,
-        thresholds: Any = None,
-        min_gains: Any = None,
-        at: Any = None,
-        window: tuple[float, float] | None = None,
-        within: str | None = "auto",
-        forecast: bool = False,
-        keep: str = "traces",
-        loss: str = "squared",
-        delta: float | None = None,
-        **unknown: Any,
+        patterns: Any,
+        method: str,
+        kernels: Any,
+        steps: Any,
+        anchors: Any,
+        recencies: Any,
+        thresholds: Any,
+        min_gains: Any,
+        at: Any,
+        window: tuple[float | None, float | None] | None,
+        within: Within,
+        forecast: bool,
+        keep: str,
+        loss: str,
+        delta: float | None,
     ) -> "Grid":
-        for name in unknown:
-            known = list(inspect.signature(cls.checked).parameters)[1:-1]
-            raise InputError(f"unknown setting {name!r}: choose from {', '.join(known)}")
+        """From the arguments of `run_sweep`."""
         wanted = [p for name in _several(patterns, "pow3") for p in (PATTERNS if name == "all" else [name])]
+        for other in (p for p in wanted if not isinstance(p, str | Pattern)):
+            raise InputError(f"a pattern is a name or a Pattern, not {other!r:.40}")
         families = list(dict.fromkeys(map(find_pattern, wanted)))
         if len({pattern.name.casefold() for pattern in families}) < len(families):
             raise InputError("two patterns of the sweep have the same name")
@@ -94,7 +96,7 @@ class Grid:
             Limit.checked(None, v) for v in _numbers(min_gains, "min_gains") if v is not None or not limits
         ]
         axes = [_numbers(kernels, "kernels"), _numbers(steps, "steps"), _numbers(anchors, "anchors")]
-        axes += [_numbers(recencies, "recencies", 0.0)]
+        axes += [_numbers(recencies, "recencies")]
         if (size := len(families) * len(limits) * math.prod(map(len, axes))) > MAX_GRID:
             raise InputError(
                 f"the grid has {size:,} runs for each curve, and the most is {MAX_GRID:,}; split it"
@@ -108,51 +110,41 @@ class Grid:
             raise InputError(f"keep is traces or runs, not {keep!r}")
         columns = find_groups(curves.keys, within).columns
         schemes = list(itertools.starmap(Scheme, itertools.product(*axes[:2])))
-        settings = (Settings.checked(curves.scale, a, r, loss, delta) for a in axes[2] for r in axes[3])
+        settings = (
+            Settings.checked(curves.scale, a, r, loss, delta, method) for a in axes[2] for r in axes[3]
+        )
         return cls(
-            families,
-            schemes,
-            list(dict.fromkeys(settings)),
-            limits,
-            sizes,
-            None if window is None else _window(window),
-            ",".join(columns) or "none",
-            keep == "traces",
-            bool(forecast),
+            patterns=families,
+            schemes=schemes,
+            settings=list(dict.fromkeys(settings)),
+            limits=limits,
+            at=sizes,
+            window=None if window is None else _window(window),
+            within=",".join(columns) or "none",
+            keep_traces=keep == "traces",
+            forecast=bool(forecast),
         )
 
+    def pattern(self, block: int) -> Pattern:
+        return self.patterns[block % len(self.patterns)]
+
     def block(self, number: int) -> Block:
-        """Patterns vary fastest, so that those to be ranked against each other are neighbours."""
-        rest, pattern = divmod(number, len(self.patterns))
-        scheme, settings = divmod(rest, len(self.settings))
-        return Block(self.patterns[pattern], self.schemes[scheme], self.settings[settings])
+        """Patterns vary fastest, and schemes slowest."""
+        scheme, settings = divmod(number // len(self.patterns), len(self.settings))
+        return Block(self.pattern(number), self.schemes[scheme], self.settings[settings])
 
     @property
-    def blocks(self) -> list[Block]:
-        return [self.block(i) for i in range(len(self.patterns) * len(self.schemes) * len(self.settings))]
+    def block_count(self) -> int:
+        return len(self.patterns) * len(self.schemes) * len(self.settings)
 
     @property
-    def at_columns(self) -> list[str]:
-        return [f"at_{np.format_float_positional(size, trim='-')}" for size in self.at]
-
-    @property
-    def forecast_columns(self) -> list[str]:
-        sizes = [name.removeprefix("at_") for name in self.at_columns if self.forecast]
-        return [f"{part}_{size}" for size in sizes for part in ("forecast", "low", "high")]
+    def baselines(self) -> list[Baseline]:
+        """The forecast costs more than one block's fits, so it joins only where blocks are compared."""
+        return [LAST_VALUE, FORECASTER] if self.block_count > 1 else [LAST_VALUE]
 
     @property
     def run_variables(self) -> dict[str, type]:
-        params = [f"param_{name}" for pattern in self.patterns for name in pattern.names]
-        settings = [*BLOCK_COLUMNS, *Limit._fields]
-        results = ["clevel", "asymptote", "mape", "dmr", *self.at_columns, *self.forecast_columns]
-        results += ["level", "prediction_level", "rises"]
-        ranks = ["holdout_error", "rank", "last_value_error", "last_value_rank"]
-        return (
-            {"curve": np.int64, "pattern": np.int32}
-            | dict.fromkeys(settings, np.float64)
-            | {"status": np.int8}
-            | dict.fromkeys([*results, "scored_from", *ranks, *params], np.float64)
-        )
+        return run_variables(self.patterns, self.at, self.forecast, self.baselines)
 
     def to_json(self) -> dict[str, Any]:
         """The settings as a store keeps them."""
@@ -174,11 +166,19 @@ class Grid:
             self.to_json(),
             [p.describe() for p in self.patterns],
             curves.kind,
+            curves.axis,
             list(curves.keys.names),
             more,
         ]
         digest = hashlib.sha256(json.dumps(facts).encode())
         keys = pd.util.hash_pandas_object(curves.keys).to_numpy()
-        for array in (keys, curves.layout.count, curves.size, curves.score, curves.weight):
+        for array in (
+            keys,
+            curves.layout.count,
+            curves.size,
+            curves.score,
+            curves.weight,
+            curves.diverged_at,
+        ):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()

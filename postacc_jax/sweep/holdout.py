@@ -1,45 +1,68 @@
-"""Which family? Errors on later observations that a trend did not see, and the ranks that follow."""
+"""Which pattern and settings? Errors on later observations that were not seen, and the ranks that follow."""
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from postacc_jax.curves import pick
+from postacc_jax.curves import Curves, pick
 from postacc_jax.forecasts import last_up_to
 from postacc_jax.solvers import Status
-from postacc_jax.traces import Traces
+from postacc_jax.store import MAX_ERROR
+from postacc_jax.traces import PlausibleScores, Traces
 
 SEEN = (0.101, 0.201, 0.401)  # shares of the last size
 _CHECKS = 8  # later observations for each
 
+PerCurve = Float[np.ndarray, " curve"]
 
-@np.errstate(all="ignore")
-def holdout_errors(traces: Traces, least_level: int) -> Float[np.ndarray, "2 curve"]:
-    """The mean absolute error in points, of the trends and of the last observed value.
 
-    No trend below `least_level` is used, so that all patterns of a sweep face the same cases. A trend that
-    failed has an infinite error, and a curve that is too short or to which the pattern does not apply NaN.
+def _last_seen(curves: Curves, size: Float[np.ndarray, "curve cut"]) -> Int[np.ndarray, "curve cut"]:
+    """The flat index of each curve's last observation up to a size, or -1."""
+    found = last_up_to(curves, np.indices(size.shape)[0], size)
+    return np.where(np.isnan(size) | (found < curves.layout.start[:, None]), -1, found)
+
+
+class Holdout:
+    """The cases that every contender faces: each curve is cut three times, and its later scores are predicted.
+
+    No cut comes before `earliest`, the size from which all patterns have a trend under all schemes.
     """
-    curves, layout = traces.curves, traces.curves.layout
-    sizes = pick(curves.size, layout.last)[:, None] * np.array([SEEN])
-    level = last_up_to(curves, np.indices(sizes.shape)[0], sizes) + 1 - layout.start[:, None]
-    level = np.maximum(level, least_level)[..., None]
-    start, count = layout.start[:, None, None], layout.count[:, None, None]
-    trend = np.where(level < count, start + level - 1, -1)
-    later = np.where(level < count, trend - (level - count) * np.arange(1, _CHECKS + 1) // _CHECKS, -1)
-    truth = pick(curves.score, later)
-    estimates = np.nan_to_num(
-        traces.evaluate(trend, pick(curves.size, later)), nan=np.inf, posinf=np.inf, neginf=-np.inf
-    )
-    errors = np.abs([estimates - truth, pick(curves.score, trend) - truth]).mean(axis=3)
-    last, first = (
-        pick(curves.score, np.where(layout.count > 0, index, -1)) for index in (layout.last, layout.start)
-    )
-    point = np.asarray(curves.scale.point(last, last - first))
-    point = np.where(point > 0, point, np.nan)
-    errors = np.where(trend[..., 0] >= 0, errors, 0).sum(axis=2) / (trend[..., 0] >= 0).sum(axis=1) / point
-    errors[0, pick(traces.trends.status, layout.last, 0) == Status.NOT_APPLICABLE] = np.nan
-    return errors
+
+    @np.errstate(all="ignore")
+    def __init__(self, curves: Curves, earliest: PerCurve) -> None:
+        self.curves, last = curves, curves.layout.last[:, None]
+        seen = _last_seen(curves, np.maximum(curves.last_size[:, None] * np.array([SEEN]), earliest[:, None]))
+        self.seen = seen = np.where(seen < last, seen, -1)
+        self.cut = pick(curves.size, seen)
+        later = seen[..., None] - (seen - last)[..., None] * np.arange(1, _CHECKS + 1) // _CHECKS
+        later[seen < 0] = -1
+        self.sizes, self.truth = pick(curves.size, later), pick(curves.score, later)
+        first = pick(curves.score, np.minimum(curves.layout.start, curves.layout.last))
+        point = np.asarray(curves.scale.point(curves.last_score, curves.last_score - first))
+        self.point = np.where(point > 0, point, np.nan)
+
+    @np.errstate(all="ignore")
+    def error(self, estimates: Float[np.ndarray, "curve cut check"]) -> PerCurve:
+        """The mean absolute error in points. NaN for a curve without a case."""
+        errors = np.abs(estimates - self.truth).mean(axis=2)
+        errors = np.where(np.isnan(errors), np.inf, errors) / self.point[..., None]
+        counted = self.seen >= 0
+        return np.where(counted, np.minimum(errors, MAX_ERROR), 0).sum(axis=1) / counted.sum(axis=1)
+
+    def last_value_error(self) -> PerCurve:
+        return self.error(pick(self.curves.score, self.seen)[..., None])
+
+    def trend_error(self, traces: Traces) -> PerCurve:
+        """Of traces of these curves, under any scheme. NaN where the pattern or the scheme gives no trend."""
+        trend = self.seen if traces.curves is self.curves else _last_seen(traces.curves, self.cut)
+        rows = np.arange(len(traces))[:, None, None]
+        estimates = PlausibleScores.of(traces.curves).clip(
+            rows, traces.evaluate(trend[..., None], self.sizes)
+        )
+        status = pick(traces.trends.status, traces.curves.layout.last, Status.TOO_FEW.value)
+        return np.where(
+            np.isin(status, [Status.TOO_FEW, Status.NOT_APPLICABLE]), np.nan, self.error(estimates)
+        )
 
 
 def ranks(errors: Float[np.ndarray, "contender curve"]) -> Float[np.ndarray, "contender curve"]:

@@ -1,66 +1,100 @@
 """Cuts a sweep into chunks, and says where each lies in the store."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from postacc_jax.curves import Curves, Ragged, require_curves
+from postacc_jax.curves import Curves, Ragged, pick
 from postacc_jax.errors import InputError
-from postacc_jax.patterns import Pattern
-from postacc_jax.solvers import check_lengths
-from postacc_jax.store import Block, Layout, Scheme, Writes
+from postacc_jax.solvers import check_lengths, estimate_cost
+from postacc_jax.store import RunOrder, Scheme, StoreLayout, Writes
 from postacc_jax.sweep.chunks import Chunk
 from postacc_jax.sweep.grid import Grid
 
 CHUNK_SIZE = {"cpu": 1_080_000, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
-_GENERAL_COST = 8  # the general solver's chunks are this much smaller
 
 
-class Plan:
+class SweepSize(NamedTuple):
+    """What a sweep would fit and store."""
+
+    trends: int
+    runs: int
+    disk_bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.trends:,} trends and {self.runs:,} runs: about {self.disk_bytes / 1e6:,.1f} MB on disk"
+
+
+class _Stage(NamedTuple):
+    """Blocks of one scheme and one cost, and the groups of curves that each is fitted on."""
+
+    groups: list[slice]
+    blocks: list[int]
+
+
+class ChunkedSweep:
     """A checked sweep. Its chunks depend on its curves, its grid and `chunk_size`, and not on the machine."""
 
-    def __init__(self, curves: Curves, chunk_size: int = CHUNK_SIZE["cpu"], **settings: Any) -> None:
-        require_curves(curves)
-        if chunk_size < 1:
-            raise InputError(f"the chunk size must be 1 or more, not {chunk_size}")
-        self.curves, self.chunk_size = curves, int(chunk_size)
-        self.grid = grid = Grid.checked(curves, **settings)
-        blocks, self._per_scheme = grid.blocks, len(grid.patterns) * len(grid.settings)
-        self._stages: list[
-            tuple[list[slice], list[int]]
-        ] = []  # groups of curves, and the blocks to fit on each
+    def __init__(self, curves: Curves, grid: Grid, chunk_size: int) -> None:
+        if not (isinstance(chunk_size, int | float | np.number) and 1 <= chunk_size < np.inf):
+            raise InputError(f"the chunk size must be a number from 1, not {chunk_size!r:.40}")
+        self.curves, self.grid, self.chunk_size = curves, grid, int(chunk_size)
+        self.order = RunOrder(curves=len(curves), blocks=grid.block_count, limits=len(grid.limits))
+        self.earliest = np.full(len(curves), np.nan)  # as in `Holdout`
+        self._per_scheme = len(grid.patterns) * len(grid.settings)
+        self._stages: list[_Stage] = []
         totals, longest = {}, 0
+        needed = max(3, *(len(pattern.names) for pattern in grid.patterns))
         for i, scheme in enumerate(grid.schemes):
             seen = curves.scheme(*scheme)  # not kept, so that memory does not grow with the grid
             check_lengths(seen, grid.settings[0])
-            count, own = seen.layout.count, range(i * self._per_scheme, (i + 1) * self._per_scheme)
+            count = seen.layout.count
             totals[scheme], longest = seen.layout.total, max(longest, count.max(initial=0))
-            # The general solver searches on early levels, and a robust trend costs as much as its level.
-            robust = grid.settings[0].loss != "squared"
-            general = _GENERAL_COST * (count + 10 * np.minimum(count, 40) + robust * count**2 // 4)
-            for on_grid, cost in ((True, count), (False, general)):
-                if chosen := [j for j in own if _on_grid(blocks[j]) == on_grid]:
-                    costs = Ragged(cost + 1)
-                    self._stages.append((costs.groups(-(-costs.total // self.chunk_size)), chosen))
+            first_trend = np.where(count >= needed, seen.layout.start + needed - 1, -1)
+            self.earliest = np.fmax(self.earliest, pick(seen.size, first_trend))
+            self._stages += self._split(count, range(i * self._per_scheme, (i + 1) * self._per_scheme))
         _check_longest(curves, longest, min(len(pattern.names) for pattern in grid.patterns))
-        runs = len(curves) * len(blocks) * len(grid.limits)
-        self.layout = Layout(curves, blocks, totals, grid.keep_traces, grid.run_variables, runs)
-        self.trends = sum(self.layout.trends.values())
-        self.count = sum(len(groups) * len(chosen) for groups, chosen in self._stages)
+        blocks = [grid.block(i) for i in range(grid.block_count)]
+        self.layout = StoreLayout(
+            curves, blocks, totals, grid.keep_traces, grid.run_variables, self.order.count
+        )
+        self.count = sum(len(stage.groups) * len(stage.blocks) for stage in self._stages)
+
+    def _split(self, count: np.ndarray, blocks: range) -> list[_Stage]:
+        """Patterns that cost alike get the same groups. The cost depends on no anchor or recency."""
+        stages: dict[tuple[int, ...], _Stage] = {}
+        for i, pattern in enumerate(self.grid.patterns):
+            costs = Ragged(estimate_cost(count, pattern, self.grid.settings[0]) + 1)
+            groups = costs.groups(-(-costs.total // self.chunk_size))
+            stage = stages.setdefault(tuple(group.start for group in groups), _Stage(groups, []))
+            stage.blocks.extend(blocks[i :: len(self.grid.patterns)])
+        return list(stages.values())
+
+    @property
+    def size(self) -> SweepSize:
+        trends = sum(self.layout.trends.values())
+        return SweepSize(trends=trends, runs=self.order.count, disk_bytes=self.layout.size)
 
     def chunks(self) -> Iterator[Chunk]:
         """Those on the same curves come together, and share what the stopping rule reads from them."""
-        number, total = 0, len(self.curves)
+        number = 0
         for groups, blocks in self._stages:
             start = 0
             for group in groups:
                 curves = self.curves[group]
                 seen = curves.scheme(*self.layout.blocks[blocks[0]].scheme)
-                for i in blocks:
-                    first_run = i * len(self.grid.limits) * total + group.start
-                    first_trend = self.layout.offsets[i] + start
-                    yield Chunk(number, i, curves, seen, group.start, first_trend, first_run, total)
+                for block in blocks:
+                    yield Chunk(
+                        number=number,
+                        block=block,
+                        curves=curves,
+                        seen=seen,
+                        earliest=self.earliest[group],
+                        first_curve=group.start,
+                        first_trend=self.layout.offsets[block] + start,
+                        order=self.order,
+                    )
                     number += 1
                 start += seen.layout.total
 
@@ -76,11 +110,6 @@ class Plan:
                 Scheme(), chunk.curves, first, self.curves.layout.start[first]
             )
         return writes
-
-
-def _on_grid(block: Block) -> bool:
-    assert isinstance(block.pattern, Pattern)
-    return block.pattern.structure.grid is not None and block.settings.loss == "squared"
 
 
 def _check_longest(curves: Curves, longest: int, least: int) -> None:

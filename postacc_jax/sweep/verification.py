@@ -15,6 +15,7 @@ from postacc_jax.parallel import in_parallel
 from postacc_jax.patterns import find_pattern
 from postacc_jax.store import Scheme, Store
 from postacc_jax.traces import Traces, fit_traces
+from postacc_jax.wording import curve_name
 from postacc_kernels.general.starts import spread
 from postacc_kernels.model import Model
 
@@ -22,8 +23,8 @@ _STARTS = 8  # beside the stored trend itself
 
 
 def _residuals(model: Model, data: tuple[Array, ...], params: list[Array]) -> Float[Array, " point"]:
-    x, y, root, pull, target = data
-    gap = 0.0 if model.limit is None else pull * (target - model.limit(target, *params))
+    x, y, root, root_anchor, target = data
+    gap = 0.0 if model.limit is None else root_anchor * (target - model.limit(target, *params))
     return jnp.append(root * (y - model.fn(x, target, *params)), gap)
 
 
@@ -78,10 +79,16 @@ def _shortfall(traces: Traces, level: int) -> float:
     return float(np.maximum(own - best, 0) / (best + floor))
 
 
+def check_verifiable(count: Any, loss: str) -> None:
+    if not (isinstance(count, int | np.integer) and count >= 0) or (count and loss != "squared"):
+        raise InputError("verifying takes a number of trends, and the squared loss")
+
+
 def verify(store: Store, count: int, seed: int = 0) -> pd.DataFrame:
     """Refits `count` random trends of a sweep. The largest shortfall comes first."""
-    if any(settings["loss"] != "squared" for settings in store.settings["settings"]):
-        raise InputError("only least-squares trends can be verified")
+    if not (isinstance(store, Store) and store.run_count):
+        raise InputError("verify takes the open store of a sweep")
+    check_verifiable(count, store.settings["settings"][0]["loss"])
     rng = np.random.default_rng(seed)
     known = (store.given.get(name) or find_pattern(name) for name in store.settings["patterns"])
     families = [pattern for pattern in known if pattern.applies_to(store.kind)]
@@ -103,3 +110,16 @@ def verify(store: Store, count: int, seed: int = 0) -> pd.DataFrame:
     shortfalls = in_parallel(lambda one: _shortfall(*one[:2]), picked)
     frame = pd.DataFrame([one[2] for one in picked]).assign(shortfall=shortfalls)
     return frame.sort_values("shortfall", ascending=False, ignore_index=True)
+
+
+def verdict(checks: pd.DataFrame) -> str:
+    """The result of `verify` in one line."""
+    if checks.empty:
+        return "there is no trend to verify"
+    worst, failed = checks.iloc[0], checks["shortfall"].isna().sum()
+    return (
+        f"verified {len(checks) - failed} trends with L-BFGS-B: the largest shortfall is {worst['shortfall']:.2g} of "
+        f"the squared error ({worst['pattern']}, curve {curve_name(worst['curve'])}, level {worst['level']}); "
+        f"{(checks['shortfall'] > 1e-3).sum()} fall short by over 0.001"
+        + (f"; on {failed} more the check itself failed" if failed else "")
+    )

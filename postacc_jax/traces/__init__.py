@@ -1,7 +1,24 @@
-"""Fitting trends in batches, and the stopping rule."""
+"""Fitting trends in batches, the stopping rule, and which of a trend's values may be reported."""
 
 from postacc_jax.traces.fit import fit_traces
+from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote, score_range
 from postacc_jax.traces.result import Traces, Unloaded, checked_sizes, scores_at
-from postacc_jax.traces.stopping import REASONS, Limit, Stop
+from postacc_jax.traces.stopping import REASONS, Limit, Stop, outcome_lines
+from postacc_jax.traces.text import ROWS, curve_table
 
-__all__ = ["REASONS", "Limit", "Stop", "Traces", "Unloaded", "checked_sizes", "fit_traces", "scores_at"]
+__all__ = [
+    "REASONS",
+    "ROWS",
+    "Limit",
+    "PlausibleScores",
+    "Stop",
+    "Traces",
+    "Unloaded",
+    "checked_sizes",
+    "curve_table",
+    "dictates_asymptote",
+    "fit_traces",
+    "outcome_lines",
+    "score_range",
+    "scores_at",
+]

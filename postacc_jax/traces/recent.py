@@ -14,10 +14,10 @@ from postacc_jax.curves import Curves, Index, pick
 
 Flat = Float[np.ndarray, " observation"]
 PLATEAU = 0.5  # points over two doublings
-_KNOWN: "WeakKeyDictionary[Curves, Recent]" = WeakKeyDictionary()
+_KNOWN: "WeakKeyDictionary[Curves, RecentObservations]" = WeakKeyDictionary()
 
 
-class Recent:
+class RecentObservations:
     """Of rising curves, at each observation, from that and earlier ones."""
 
     @np.errstate(all="ignore")
@@ -45,9 +45,11 @@ class Recent:
         )
         a, b, c = (pick(self.score, np.minimum(layout.start + i, layout.last)) for i in range(3))
         self.origin = np.median([a, b, c], axis=0)  # of each curve; one wild start does not move it
+        self.level = pick(self.mean, layout.last)  # of each curve, at its end
+        self.point = np.broadcast_to(self.kind.point(self.level, self.level - self.origin), len(layout))
 
     @classmethod
-    def of(cls, curves: Curves) -> "Recent":
+    def of(cls, curves: Curves) -> "RecentObservations":
         """Shared by all the traces of these curves, for as long as the curves live."""
         if curves not in _KNOWN:
             _KNOWN[curves] = cls(curves)
@@ -65,10 +67,14 @@ class Recent:
         score = end - gap * self._slope[after]
         return score, self._area[after] - gap * (score + end) / 2
 
-    def changes(self, index: Index) -> tuple[Flat, Flat]:
-        """Of the score and of the mean, over the last doubling."""
-        (before, area), (_, earlier_area) = self._back(index, 1.0), self._back(index, 1.5)
-        return self.score[index] - before, self.mean[index] - (area - earlier_area) * 2 / self.reach[index]
+    def change(self, index: Index, doublings: float) -> Flat:
+        """Of the score, over the last doublings."""
+        return self.score[index] - self._back(index, doublings)[0]
+
+    def mean_change(self, index: Index, doublings: float = 1.0) -> Flat:
+        """Of the mean, over the last doubling or less."""
+        area, earlier_area = (self._back(index, back)[1] for back in (doublings, doublings + 0.5))
+        return self.mean[index] - (area - earlier_area) * 2 / self.reach[index]
 
     def weight(self, recency: float) -> Flat:
         """The total weight of each trend's observations."""
@@ -92,7 +98,5 @@ class Recent:
         )
         bends = np.diff(self.score, 2, prepend=np.zeros(2)) ** 2 / 6
         noise = np.sqrt(layout.sum(np.where(inside & (layout.level > 2), bends, 0.0)) / count)
-        value = pick(self.mean, last)
-        point = self.kind.point(value, value - self.origin)
-        allowed = np.maximum(PLATEAU * point, np.where(count >= 8, 8 * noise / np.sqrt(count), 0.0))
+        allowed = np.maximum(PLATEAU * self.point, np.where(count >= 8, 8 * noise / np.sqrt(count), 0.0))
         return (span >= 2) & (high + low <= allowed)

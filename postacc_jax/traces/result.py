@@ -1,7 +1,9 @@
 """The trends of a batch of curves."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +12,17 @@ import pandas as pd
 from jaxtyping import Array, Float, Int, Shaped
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves, Kind, pick
+from postacc_jax.curves import Kind, Result, pick
 from postacc_jax.errors import InputError
 from postacc_jax.parallel import in_blocks
 from postacc_jax.patterns import Pattern
 from postacc_jax.solvers import Family, Settings, Status, Trends
-from postacc_jax.traces.rule import Rule
+from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote
+from postacc_jax.traces.rule import StoppingRule
 from postacc_jax.traces.stopping import Limit, Stop
+from postacc_jax.traces.text import ROWS, curve_table
 from postacc_jax.traces.uncertainty import standard_errors
+from postacc_jax.wording import amount, score
 from postacc_kernels.backend import compiled
 
 Padded = Float[np.ndarray, "curve level"]
@@ -44,31 +49,30 @@ def scores_at(
     return flat.reshape(size.shape)
 
 
-class Traces:
+@dataclass(frozen=True, repr=False, eq=False)
+class Traces(Result):
     """Every trend of some curves. Attributes are read-only (curve, level) arrays, and level i is index i - 1.
 
-    Values are in the user's units, and NaN where no trend exists. `traces[i]` selects curves as `Curves`
-    does, and reads only those from a store.
+    Values are in the user's units, and NaN where no trend exists. They are those of the fits, which may pass
+    the bound; `estimate` gives the ones to report. `traces[i]` selects curves as `Curves` does, and reads
+    only those from a store.
     """
 
-    def __init__(
-        self,
-        curves: Curves,
-        pattern: Pattern | Unloaded,
-        settings: Settings,
-        trends: Trends,
-        limits: Any = None,
-    ) -> None:
-        self.curves, self.pattern, self.settings = curves, pattern, settings
-        self.trends = trends  # on the curves' flat axis, in memory or on disk
-        self._limits = limits  # stored asymptotes
+    ADVICE: ClassVar[Mapping[Any, str]] = {
+        Status.NONE: "The curve ends before this level.",
+        Status.OK: "The trend is valid.",
+        Status.TOO_FEW: Stop.ADVICE["too_few"],
+        Status.FLAT: Stop.ADVICE["not_improving"],
+        Status.AT_LIMIT: "A parameter sits on a limit of its range. Use a later level, or another pattern.",
+        Status.NOT_CONVERGED: "The solver ran out of steps. Give a start, or narrow the pattern's ranges.",
+        Status.NOT_APPLICABLE: Stop.ADVICE["not_applicable"],
+        Status.FAILED: "No finite fit was found. Give a start, or check the pattern on these sizes.",
+    }
 
-    @property
-    def keys(self) -> pd.Index:
-        return self.curves.keys
-
-    def __len__(self) -> int:
-        return len(self.curves)
+    pattern: Pattern | Unloaded
+    settings: Settings
+    trends: Trends  # on the curves' flat axis, in memory or on disk
+    _limits: Any = None  # stored asymptotes
 
     def __getitem__(self, which: Any) -> "Traces":
         layout, index, rows = self.curves.locate(which)
@@ -149,9 +153,33 @@ class Traces:
             column[:] = self.evaluate(slice(None), value)
         return self.curves.layout.pad(flat.reshape(len(flat), *sizes.shape), copy=False)
 
+    def estimate(self, trend: Int[np.ndarray, " curve"], at: ArrayLike) -> Float[np.ndarray, "curve at"]:
+        """One trend of each curve, such as `stop.trend`, at some sizes, as a sweep reports it.
+
+        It stays within the bounds, gives way to observations that have become flat, and is NaN for a run that
+        diverged.
+        """
+        sizes = np.atleast_1d(checked_sizes(at))
+        if not sizes.size:
+            return np.empty((len(self), 0))
+        rows = np.arange(len(self))[:, None]
+        return PlausibleScores.of(self.curves).estimate(rows, sizes, self.evaluate(trend[:, None], sizes))
+
+    def estimate_asymptote(self, trend: Int[np.ndarray, " curve"]) -> Float[np.ndarray, " curve"]:
+        """The asymptote of one trend of each curve, or NaN where it is no finding of the observations."""
+        if dictates_asymptote(self.pattern, self.settings.anchor):
+            return np.full(len(self), np.nan)
+        if isinstance(self.pattern, Unloaded):
+            values = pick(self.flat_asymptote, trend)
+        else:
+            values = self.evaluate(trend, np.inf)
+        sound = np.isin(pick(self._loaded.status, trend, 0), [Status.OK, Status.FLAT])
+        rows = np.arange(len(self))
+        return PlausibleScores.of(self.curves).asymptote(rows, np.where(sound, values, np.nan))
+
     @cached_property
-    def _rule(self) -> Rule:
-        return Rule(self.curves, self.family, self.settings, self._loaded)
+    def _rule(self) -> StoppingRule:
+        return StoppingRule(self.curves, self.family, self.settings, self._loaded)
 
     @property
     def gain(self) -> Padded:
@@ -177,15 +205,31 @@ class Traces:
             columns[f"param_{name}" if name in columns else name] = values
         return curves.key_frame(columns, curves.layout.owner)
 
-    def __repr__(self) -> str:
-        return (
-            f"<Traces: {self.pattern.name} on {len(self)} curves, {self.curves.layout.total} levels, "
-            f"anchor {self.settings.anchor:g}, recency {self.settings.recency:g}>"
+    def __str__(self) -> str:
+        """Each curve's last trend."""
+        shown = self[:ROWS]
+        last, kind = shown.curves.layout.last, self.curves.kind
+        status = [Status(code).name.lower() for code in pick(shown.trends.status, last, Status.TOO_FEW.value)]
+        status = np.where(shown.curves.diverged, "diverged", status).tolist()
+        numbers = {
+            "levels": [f"{count:,}" for count in shown.curves.layout.count],
+            "last size": [amount(size) for size in shown.curves.last_size],
+            "last score": [score(value, kind) for value in shown.curves.last_score],
+            "asymptote": [score(value, kind) for value in shown.estimate_asymptote(last)],
+        }
+        heading = (
+            f"The last {self.pattern.name} trend of each curve, "
+            f"with anchor {self.settings.anchor:g} and recency {self.settings.recency:g}:"
         )
+        names = shown.curves.key_frame({"status": status})
+        return f"{heading}\n{curve_table(names, numbers, len(self), 'curve')}"
 
 
 def checked_sizes(sizes: ArrayLike) -> Float[np.ndarray, "..."]:
-    sizes = np.asarray(sizes, float)
+    try:
+        sizes = np.asarray(sizes, float)
+    except (TypeError, ValueError):
+        raise InputError(f"sizes to predict at must be numbers, not {sizes!r:.40}") from None
     if not (sizes > 0).all():
         raise InputError(f"sizes to predict at must be above 0, not {sizes[~(sizes > 0)].flat[0]:g}")
     return sizes

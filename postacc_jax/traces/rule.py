@@ -15,13 +15,14 @@ from jaxtyping import Array, Bool, Int
 from postacc_jax.curves import Curves, Index, Kind, Ragged, pick
 from postacc_jax.parallel import in_blocks
 from postacc_jax.solvers import Family, Settings, Status, Trends
-from postacc_jax.traces.recent import Recent
+from postacc_jax.traces.recent import RecentObservations
 from postacc_jax.traces.stopping import REASONS, Limit, Stop
 from postacc_kernels.backend import Either, compiled, keep
 
 Mask = Bool[np.ndarray, " chosen"]
 
 _AHEAD = (0, 1, 2, 4, 8, 16, math.inf)  # doublings, where a trend and its successor are compared
+_CODES = {name: place + 1 for place, name in enumerate(REASONS)}
 _PAIRS = 200  # of a trace, at most, for the share that rises
 
 
@@ -70,13 +71,13 @@ def _first(
     return found
 
 
-class Rule:
+class StoppingRule:
     """The rule on some traces. What does not depend on the limit is worked out once."""
 
     @np.errstate(all="ignore")
     def __init__(self, curves: Curves, family: Family, settings: Settings, trends: Trends) -> None:
         self.curves, self.family, self.settings, self.trends = curves, family, settings, trends
-        self.recent, self.valid = Recent.of(curves), trends.status == Status.OK
+        self.recent, self.valid = RecentObservations.of(curves), trends.status == Status.OK
         self.weight = self.recent.weight(settings.recency)
         layout, kind = curves.layout, curves.scale
         point = kind.point(1, 1) if kind.top else self._shape(np.arange(layout.total)).point
@@ -111,16 +112,28 @@ class Rule:
         rise = shape.value - np.maximum(shape.start, recent.origin[self.curves.layout.owner[index]])
 
         allowed = limit.gain(self.curves.size[index]) * shape.point
-        change, mean_change = recent.changes(index)
+        change, mean_change = recent.change(index, 1.0), recent.mean_change(index)
         surplus = (mean_change - shape.mean_change) / allowed
-        agrees = (np.abs(change) <= 2 * allowed) & (surplus <= 0.15) & (surplus >= -0.7)
+        agrees = (surplus <= 0.15) & (surplus >= -0.7)
         # A loose fit may bend too sharply, so then the observations must be near the limit themselves.
-        agrees &= (variance <= (allowed / 2) ** 2) | (mean_change <= 1.25 * allowed)
+        # Recency discounts the early residuals that show it, so less deviation counts as loose.
+        tight = allowed / 2 ** (1 + self.settings.recency)
+        agrees &= (variance <= tight**2) | (mean_change <= 1.25 * allowed)
+        agrees &= recent.fall[index] <= 0.05 * allowed
+        # After two calm doublings, the observations need not agree with the trend in detail.
+        span = recent.doublings[index] + 1e-9
+        moved = np.maximum(np.abs(recent.change(index, 2.0)), np.abs(mean_change))
+        calm = (span >= 4) & (moved <= 1.5 * allowed) & (recent.fall[index] <= 0.5 * allowed)
+
+        # A curve that has hardly risen and is far from its bound may be in a slow start.
+        kind = self.curves.scale
+        risen = (kind.top is None) | (4 * rise >= kind.target - recent.score[index])
+        long_enough = (span >= 8) | ((span >= 4) & (risen | (rise**2 >= 100**2 * variance)))
         return {
             "beyond_bound": shape.within,
-            "too_short": (recent.doublings[index] >= 4 - 1e-9) | (limit.min_gain is None),
+            "too_short": long_enough | (limit.min_gain is None),
             "too_noisy": (rise > 0) & (rise**2 >= 100 * variance),
-            "unsteady": agrees & (recent.fall[index] <= 0.05 * allowed),
+            "unsteady": (np.abs(change) <= 2 * allowed) & (agrees | calm),
         }
 
     @np.errstate(all="ignore")
@@ -130,26 +143,43 @@ class Rule:
         at = _first(
             layout, self.valid & self.known & slow, lambda i: np.all(list(self._guards(i, limit).values()), 0)
         )
+        at[self.curves.diverged] = -1
 
-        # The others get the first reason that applies to their last trend.
+        reason = np.where(at < 0, _CODES["too_few"], _CODES["stopped"]).astype(np.int8)
         others = np.flatnonzero((at < 0) & (layout.count > 0))
-        last = layout.last[others]
-        status = self.trends.status[last]
-        causes = {name: ~passed for name, passed in self._guards(last, limit).items()} | {
+        causes = self._causes(others, limit, slow[layout.last[others]])
+        reason[others] = np.select(
+            list(causes.values()), [_CODES[name] for name in causes], _CODES["unsteady"]
+        )
+        reason[self.curves.diverged] = _CODES["diverged"]
+        return Stop(
+            curves=self.curves,
+            level=pick(layout.level, at),
+            size=pick(size, at),
+            prediction_level=self.prediction_level,
+            reason=reason,
+            rises=self.rises,
+        )
+
+    def _causes(self, curves: Index, limit: Limit, slow: Mask) -> dict[str, Mask]:
+        """What keeps these curves' last trends from stopping. The first that applies is the status."""
+        recent, last = self.recent, self.curves.layout.last[curves]
+        status, passed = self.trends.status[last], self._guards(last, limit)
+        # The observations overrule a trend that is steeper than they are.
+        allowed = limit.gain(self.curves.size[last]) * recent.point[curves] * recent.reach[last]
+        change = recent.change(last, 1.0)
+        moved = np.maximum(np.abs(change), np.abs(recent.change(last, 0.5)))
+        return {
             "too_few": status == Status.TOO_FEW,
             "not_applicable": status == Status.NOT_APPLICABLE,
-            "plateau": self.recent.plateau[others],
+            "plateau": recent.plateau[curves],
             "not_improving": status == Status.FLAT,
+            "levelled_off": (moved <= 0.75 * allowed) & (recent.reach[last] == 1) & ~slow,
             "no_valid_trend": status != Status.OK,
-            "still_gaining": ~slow[last],
-            "no_prediction_level": self.prediction[others] < 0,
+            "still_gaining": ~slow & (change > 0.75 * allowed),
+            "unsteady": ~slow,
+            "beyond_bound": ~passed["beyond_bound"],
+            "no_prediction_level": self.prediction[curves] < 0,
+            "too_short": ~passed["too_short"],
+            "too_noisy": ~passed["too_noisy"],
         }
-        codes = {name: i + 1 for i, name in enumerate(REASONS)}
-        reason = np.where(at < 0, codes["too_few"], codes["stopped"]).astype(np.int8)
-        applies = [name for name in REASONS if name in causes]
-        reason[others] = np.select(
-            [causes[name] for name in applies], [codes[name] for name in applies], codes["unsteady"]
-        )
-        return Stop(
-            self.curves, pick(layout.level, at), pick(size, at), self.prediction_level, reason, self.rises
-        )
