@@ -35,7 +35,8 @@ def test_every_run_is_that_of_a_direct_fit(taggers, store):
         level = np.where(np.isnan(stop.level), traces.curves.layout.count, stop.level).astype(int)
         assert runs["status"].tolist() == stop.status.tolist()
         assert_array_equal(runs["clevel"], stop.size)
-        assert_allclose(runs["at_300000"], traces.predict(3e5)[np.arange(33), level - 1], rtol=1e-10)
+        if pattern == "pow3":  # a straight line overshoots the flattest curves, and is overruled there
+            assert_allclose(runs["at_300000"], traces.predict(3e5)[np.arange(33), level - 1], rtol=1e-10)
         assert_allclose(store.traces(pattern, step=step, anchor=anchor).sse, traces.sse, 1e-9, 1e-10)
 
 
@@ -64,7 +65,8 @@ def test_the_true_family_ranks_first_for_each_curve(tmp_path):
     with pa.run_sweep(curves, tmp_path / "a.h5", patterns=["log2", "pow3"], anchors=0) as store:
         rank = store.runs.pivot(index="curve", columns="pattern", values="rank")
         assert (rank.loc[0, "pow3"], rank.loc[1, "log2"], store.runs["last_value_rank"][2]) == (1, 1, 1)
-        assert store.ranking.set_index("pattern")["wins"].to_dict() == {"pow3": 1, "log2": 1, "last value": 1}
+        wins = store.ranking.set_index("pattern")["wins"].to_dict()
+        assert wins == {"pow3": 1, "log2": 1, "last value": 1, "forecast": 0}
 
 
 def test_the_forecast_sees_what_the_run_saw(taggers, tmp_path):
@@ -106,7 +108,7 @@ def test_a_bad_curve_is_a_status_in_its_row(taggers, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"anchor": 0}, "choose from patterns, kernels"),
+        ({"anchor": 0}, "choose from patterns, method, kernels"),
         ({"at": "far"}, "numbers"),
         ({"window": 5}, "two sizes"),
     ],
@@ -126,10 +128,10 @@ def test_the_observations_are_kept_whole_where_every_scheme_thins_them(taggers, 
 
 def test_verification_passes_good_trends_and_finds_spoiled_ones(taggers, tmp_path, monkeypatch):
     curves = taggers[:3].up_to(1e5)
-    with pa.run_sweep(curves, tmp_path / "good.h5", recencies=1) as store:
+    with pa.run_sweep(curves, tmp_path / "good.h5", method="paper", recencies=1) as store:
         assert verify(store, 4)["shortfall"].max(skipna=False) < 1e-6
     monkeypatch.setattr(
         chunks, "fit_traces", lambda curves, pattern, **settings: pa.fit_traces(curves, pattern, anchor=0)
     )
-    with pa.run_sweep(curves, tmp_path / "bad.h5", recencies=1) as store:
+    with pa.run_sweep(curves, tmp_path / "bad.h5", method="paper", recencies=1) as store:
         assert verify(store, 4)["shortfall"].min(skipna=False) > 0.1

@@ -123,7 +123,8 @@ class Store(Result):
     def read_runs(self, rows: Rows = slice(None), columns: Sequence[str] | None = None) -> pd.DataFrame:
         """Some of the runs, by a slice or an array of their rows. `run_order` says which is where."""
         if not self.run_count:
-            return self.curves.key_frame({}, slice(0))
+            with reading(self.path, self._file):
+                return self.curves.key_frame({}, slice(0))
         for name in set(columns or ()) - {"curve", *self._columns}:
             raise InputError(f"the runs in {self.path} have no column {name!r}")
         places = np.arange(*rows.indices(self.run_count)) if isinstance(rows, slice) else np.asarray(rows)
