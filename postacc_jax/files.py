@@ -30,7 +30,11 @@ def user_object(name: str, role: str) -> Any:
 
 def followed(path: Path) -> Path:
     """Where an output that is a link points, so that the link survives the final rename."""
-    return Path(os.path.realpath(path)) if os.path.islink(path) else path  # noqa: PTH114
+    if not os.path.islink(path):  # noqa: PTH114
+        return path
+    with writing(path), contextlib.suppress(FileNotFoundError):
+        path.stat()  # refuses a loop of links; a link may point to a file that is yet to be made
+    return Path(os.path.realpath(path))
 
 
 def beside(path: Path, suffix: str) -> Path:
@@ -38,17 +42,19 @@ def beside(path: Path, suffix: str) -> Path:
 
 
 def check_output(path: Path, force: bool) -> None:
+    """Refuses an output that cannot be written, or would be replaced unasked. A link stands for its target."""
+    target = followed(path)
     with writing(path):
-        irregular = beside(path.absolute(), ".partial").is_dir() if path.name else True
+        irregular = beside(target.absolute(), ".partial").is_dir() if target.name else True
         irregular |= path.exists() and not path.is_file()
     if irregular:
         raise InputError(f"cannot write {path}: it is not a regular file")
     if path.exists() and not force:
         raise InputError(f"{path} exists; choose another name, or replace it with --force (force=True)")
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: the folder {path.parent} is not writable")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {target.parent} does not exist")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: the folder {target.parent} is not writable")
 
 
 @contextlib.contextmanager
@@ -88,12 +94,13 @@ def alone(out: Path) -> Iterator[None]:
     """The system frees this lock when its process dies, so a killed sweep never blocks the next."""
     import filelock  # slow to import, and only writers need it
 
-    path = beside(out, ".lock")
+    path = beside(followed(out), ".lock")  # one lock for all the names of a file
     lock = filelock.FileLock(path, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"another process is writing {out}") from None
+    with writing(path):
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"another process is writing {out}") from None
     try:
         yield
     finally:

@@ -1,15 +1,19 @@
 """Runs JAX work in float64 on all cores, leaving the calling program's settings alone."""
 
 import math
+import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax._src import xla_bridge
 
+from postacc_jax.errors import InputError
 from postacc_kernels import backend
 
 T = TypeVar("T")
@@ -17,8 +21,44 @@ R = TypeVar("R")
 _thread = threading.local()
 
 
+def _jax_has_started() -> bool:
+    return bool(xla_bridge._backends)  # every public way to ask would start it
+
+
+def _forked_before_import() -> bool:
+    """Whether a fork that this module did not see left JAX without its threads, which Linux lists by name."""
+    is_child = multiprocessing.parent_process() is not None
+    if not (is_child and multiprocessing.get_start_method(allow_none=True) == "fork" and _jax_has_started()):
+        return False
+    try:
+        names = [file.read_bytes() for file in Path("/proc/self/task").glob("*/comm")]
+    except OSError:
+        return False
+    return bool(names) and not any(b"XLA" in name for name in names)
+
+
+def _note_fork() -> None:
+    global _threads_lost
+    _threads_lost = _jax_has_started()
+
+
+_threads_lost = _forked_before_import()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def refuse_fork() -> None:
+    """A fork copies JAX's state without its threads, so a computation would wait for ever."""
+    if _threads_lost:
+        raise InputError(
+            "this process was forked after JAX had started, and cannot compute: "
+            'start workers with multiprocessing.get_context("spawn")'
+        )
+
+
 def worker_count() -> int:
     """How many threads this one may spread its work over: 1 inside a worker."""
+    refuse_fork()
     if getattr(_thread, "working", False):
         return 1
     if backend.device().platform != "cpu":
@@ -28,6 +68,7 @@ def worker_count() -> int:
 
 def as_worker(task: Callable[..., R], device: jax.Device) -> Callable[..., R]:
     """`task` on one thread and one device."""
+    refuse_fork()
 
     def run(*args: Any) -> R:
         before, _thread.working = getattr(_thread, "working", False), True

@@ -1,20 +1,30 @@
 """Where chunks are computed: this machine's devices, or a Dask cluster. Only a few are in flight at a time."""
 
 import contextlib
+import hashlib
 import itertools
+import logging
+import pickle
 import queue
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
+import postacc_kernels
 from postacc_jax.errors import InputError
 from postacc_jax.parallel import as_worker, worker_count
 from postacc_jax.store import Writes
 from postacc_jax.sweep.chunks import Chunk, compute
 from postacc_jax.sweep.grid import Grid
 from postacc_kernels import backend
+
+PATIENCE = 15 * 60  # seconds without any worker; a batch system may need minutes to start one
+_POLL_SECONDS = 2
+_log = logging.getLogger(__name__)
 
 
 class Executor(NamedTuple):
@@ -86,18 +96,72 @@ def local(grid: Grid, devices: list[jax.Device]) -> Iterator[Executor]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def code_digest(packages: Iterable[Path]) -> str:
+    """A hash of the source and the weights in these folders. A version number stays the same over many commits."""
+    digest = hashlib.sha256()
+    for package in packages:
+        files = {file.relative_to(package).as_posix(): file for file in package.rglob("[!.]*.*")}
+        for name in sorted(name for name in files if name.endswith((".py", ".npz"))):
+            # A checkout on Windows has other line ends.
+            digest.update(name.encode() + b"\0" + files[name].read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
+
+
+# Taken on import, since the files may be updated under a process that goes on running the old code.
+CODE = code_digest([Path(__file__).parents[1], Path(postacc_kernels.__file__).parent])
 _grids: dict[str, Grid] = {}
 
 
-def _remote(key: str, sent: bytes, device: str | None, chunk: Chunk) -> Writes:
+def _compute_sent(key: str, sent_grid: bytes, device: str | None, sent_chunk: bytes) -> Writes:
     """Runs on a worker. The grid is unpickled once, since each new copy of a pattern would compile anew."""
-    import cloudpickle
-
     grid = _grids.get(key)
     if grid is None:
         _grids.clear()
-        grid = _grids.setdefault(key, cloudpickle.loads(sent))
-    return as_worker(compute, find_devices(device)[0] if device else backend.device())(grid, chunk)
+        grid = _grids.setdefault(key, pickle.loads(sent_grid))
+    run = as_worker(compute, find_devices(device)[0] if device else backend.device())
+    return run(grid, pickle.loads(sent_chunk))
+
+
+def _checked_task(code: str) -> Callable[..., Writes]:
+    """`_compute_sent` on a worker that has this code, whenever it joined. Any other worker refuses.
+
+    A nested function travels whole, and its arguments are bytes, so the check needs nothing of the worker's version.
+    """
+
+    def fit_chunk(*sent: Any) -> Writes:
+        from distributed import get_worker
+
+        from postacc_jax.sweep import executors
+
+        if getattr(executors, "CODE", None) != code:
+            raise InputError(
+                f"the worker at {get_worker().address} has another version of postacc_jax: "
+                "install the same code on every machine, restart the workers, and run the command again"
+            )
+        return executors._compute_sent(*sent)
+
+    return fit_chunk
+
+
+def _wait_for_chunks(client: Any, address: str, flying: set[Any]) -> set[Any]:
+    """Some finished futures. A cluster without workers is reported, and given up after `PATIENCE`."""
+    import distributed
+
+    empty_since = None
+    while True:
+        with client.as_current(), contextlib.suppress(TimeoutError):
+            return distributed.wait(flying, timeout=_POLL_SECONDS, return_when="FIRST_COMPLETED").done
+        if client.nthreads():
+            empty_since = None
+        elif empty_since is None:
+            empty_since = time.monotonic()
+            _log.warning(
+                f"the cluster at {address} has no workers; waiting up to {PATIENCE / 60:g} minutes for one"
+            )
+        elif time.monotonic() - empty_since > PATIENCE:
+            raise InputError(
+                f"the cluster at {address} has no workers; start one, and run the same command again to resume"
+            )
 
 
 @contextlib.contextmanager
@@ -111,11 +175,10 @@ def cluster(grid: Grid, key: str, address: str, device: str | None) -> Iterator[
         client = distributed.Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler at {address}: {' '.join(str(error).split())}") from None
-    sent = cloudpickle.dumps(grid)
+    sent, task = cloudpickle.dumps(grid), _checked_task(CODE)
 
     def wait(flying: set[Any]) -> set[Any]:
-        with client.as_current():
-            done = distributed.wait(flying, return_when="FIRST_COMPLETED").done
+        done = _wait_for_chunks(client, address, flying)
         for future in done:
             if future.status == "error" and not isinstance(error := future.exception(), InputError):
                 raise InputError(f"a worker failed with {error!r}; run the same command again to resume")
@@ -125,7 +188,7 @@ def cluster(grid: Grid, key: str, address: str, device: str | None) -> Iterator[
         try:
             yield Executor(
                 f"the cluster at {address} (workers: {len(client.nthreads())})",
-                lambda chunk: client.submit(_remote, key, sent, device, chunk, pure=False),
+                lambda chunk: client.submit(task, key, sent, device, cloudpickle.dumps(chunk), pure=False),
                 wait,
                 lambda: 2 * sum(client.nthreads().values()) + 1,
             )
