@@ -1,9 +1,14 @@
 """Viterbi and forward-backward on a batch of trellises, held as one list of weighted edges.
 
 A trellis whose steps have different numbers of states wastes nothing in this form, and the order
-of the chain does not matter: a node of a second-order chain is a pair of states. Both algorithms
-score the nodes in a forward pass, give each edge its share of the node that it enters, and send
-one unit of flow back along those shares. Viterbi's shares are 0 or 1.
+of the chain does not matter: a node of a second-order chain is a pair of states. With w(u, v) the
+log weight of the edge from u to v, both algorithms make the same three steps:
+
+    forward    alpha(v) = max or logsumexp, over u, of alpha(u) + w(u, v)
+    per edge   P(u | v), the probability that a path through v came from u; for Viterbi 0 or 1
+    backward   P(u) = sum over v of P(u | v) P(v)
+
+A cut node is one that every path passes through. There P is 1, and alpha starts again from 0.
 
 Call these with 64-bit types enabled.
 """
@@ -25,22 +30,22 @@ Nodes = Float[Array, " size"]
 
 
 class Trellis(NamedTuple):
-    """Edges in rows of at most `ROW`. A row leaves only gates, and nodes that earlier rows completed.
+    """Edges in rows of at most `ROW`. A row leaves only cut nodes, and nodes that earlier rows completed.
 
-    Every path passes through every gate, so the stretches between gates are independent, and
-    advance together. Edges are sorted by target, and their targets leave no gaps. All arrays are
+    The segments between cut nodes are independent, and advance together.
+    Edges are sorted by target, and their targets leave no gaps. All arrays are
     padded with zeros to one size, at least `ROW` beyond the last edge or node.
     """
 
     source: Int[Array, " size"]
     target: Int[Array, " size"]
     log_weight: Float[Array, " size"]
-    gate: Bool[Array, " size"]  # for each node
+    is_cut: Bool[Array, " size"]  # for each node
     bounds: Int[Array, " size"]  # row r holds the edges from bounds[r] up to bounds[r + 1]
     rows: Int[Array, ""]
 
 
-class Flow(NamedTuple):
+class Marginals(NamedTuple):
     """The probability of passing through each node and edge. Padding holds no meaning."""
 
     nodes: Nodes
@@ -48,7 +53,7 @@ class Flow(NamedTuple):
     log_total: Float[Array, ""]  # of the weights of all paths, or of the best one
 
 
-def _sweep(
+def _fold_rows(
     trellis: Trellis,
     values: Float[Array, " size"],
     relax: Callable[[T, Edges, Edges, Weights], T],
@@ -74,44 +79,56 @@ def _read(values: Array, nodes: Int[Array, " n"]) -> Array:
 
 
 def _leaving(trellis: Trellis, nodes: Int[Array, " n"], score: Float[Array, " n"]) -> Float[Array, " n"]:
-    """Scores start again from zero at each gate."""
-    return jnp.where(_read(trellis.gate, nodes), 0.0, score)
+    """alpha(u) as the edges that leave u see it: 0 at a cut node."""
+    return jnp.where(_read(trellis.is_cut, nodes), 0.0, score)
 
 
 def _arriving(trellis: Trellis, score: Nodes) -> Float[Array, " size"]:
+    """alpha(u) + w(u, v), for each edge."""
     return _leaving(trellis, trellis.source, _read(score, trellis.source)) + trellis.log_weight
 
 
-def _flow(trellis: Trellis, score: Nodes, share: Float[Array, " size"]) -> Flow:
+def _backward(trellis: Trellis, score: Nodes, share: Float[Array, " size"]) -> Marginals:
+    """P(u) = sum over v of P(u, v), where P(u, v) = P(u | v) P(v) and `share` holds P(u | v).
+
+    The log of the total weight is the sum of alpha over the cut nodes.
+    """
+
     def relax(nodes: Nodes, source: Edges, target: Edges, share: Weights) -> Nodes:
-        amount = jnp.where(_read(trellis.gate, source), 0.0, _read(nodes, target) * share)
+        amount = jnp.where(_read(trellis.is_cut, source), 0.0, _read(nodes, target) * share)
         return nodes.at[source].add(amount, mode="drop")
 
-    nodes = _sweep(trellis, share, relax, trellis.gate.astype(share.dtype), reverse=True)
-    log_total = jnp.sum(jnp.where(trellis.gate, score, 0.0)[1:])  # no edge enters the first gate
-    return Flow(nodes, _read(nodes, trellis.target) * share, log_total)
+    nodes = _fold_rows(trellis, share, relax, trellis.is_cut.astype(share.dtype), reverse=True)
+    log_total = jnp.sum(jnp.where(trellis.is_cut, score, 0.0)[1:])  # no edge enters the first cut node
+    return Marginals(nodes=nodes, edges=_read(nodes, trellis.target) * share, log_total=log_total)
 
 
 @jax.jit
-def viterbi(trellis: Trellis) -> Flow:
-    """The heaviest path from node 0 to the last gate, as a flow of 0 or 1. Ties go to the lower node."""
+def viterbi(trellis: Trellis) -> Marginals:
+    """The likeliest path from node 0 to the last cut node, as marginals of 0 or 1.
+
+    alpha(v) = max over u of alpha(u) + w(u, v), and P(u | v) is 1 for the lowest u that attains it.
+    """
     size = len(trellis.source)
 
     def relax(score: Nodes, source: Edges, target: Edges, log_weight: Weights) -> Nodes:
         arriving = _leaving(trellis, source, _read(score, source)) + log_weight
         return score.at[target].max(arriving, mode="drop")
 
-    score = _sweep(trellis, trellis.log_weight, relax, jnp.full(size, -jnp.inf))
+    score = _fold_rows(trellis, trellis.log_weight, relax, jnp.full(size, -jnp.inf))
     best = _arriving(trellis, score) == _read(score, trellis.target)
     previous = (
         jnp.full_like(trellis.source, size).at[trellis.target].min(jnp.where(best, trellis.source, size))
     )
-    return _flow(trellis, score, (_read(previous, trellis.target) == trellis.source).astype(score.dtype))
+    return _backward(trellis, score, (_read(previous, trellis.target) == trellis.source).astype(score.dtype))
 
 
 @jax.jit
-def forward_backward(trellis: Trellis) -> Flow:
-    """The posterior of each node and edge. Sums are taken in logarithms, so no length underflows."""
+def forward_backward(trellis: Trellis) -> Marginals:
+    """The posterior of each node and edge. Sums are taken in logarithms, so no length underflows.
+
+    alpha(v) = log sum over u of exp(alpha(u) + w(u, v)), and P(u | v) = exp(alpha(u) + w(u, v) - alpha(v)).
+    """
     lowest = jnp.finfo(trellis.log_weight.dtype).min
 
     # One write that depends on every read lets XLA update the scores in place.
@@ -122,7 +139,7 @@ def forward_backward(trellis: Trellis) -> Flow:
         rest = _read(jnp.zeros(ROW).at[local].add(jnp.exp(arriving - top), mode="drop"), local)
         return score.at[target].set(jnp.logaddexp(_read(score, target), top + jnp.log(rest)), mode="drop")
 
-    score = _sweep(trellis, trellis.log_weight, relax, jnp.full(len(trellis.source), -jnp.inf))
+    score = _fold_rows(trellis, trellis.log_weight, relax, jnp.full(len(trellis.source), -jnp.inf))
     arriving = _arriving(trellis, score)
     share = jnp.where(arriving > -jnp.inf, jnp.exp(arriving - _read(score, trellis.target)), 0.0)
-    return _flow(trellis, score, share)
+    return _backward(trellis, score, share)

@@ -34,6 +34,14 @@ def spans(starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]) -> Int[
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
+def _listed(sentences: Iterable[Sized]) -> list:
+    if isinstance(sentences, Iterable):
+        sentences = list(sentences)
+        if all(isinstance(sentence, Sized) for sentence in sentences):
+            return sentences
+    raise InputError(f"expected a list of sentences, each a list, not {sentences!r:.40}")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Text:
     """Sentences without tags. Sentence i is `forms[words[offsets[i]:offsets[i + 1]]]`."""
@@ -44,7 +52,7 @@ class Text:
 
     @classmethod
     def from_words(cls, sentences: Iterable[Sequence[str]]) -> "Text":
-        sentences = list(sentences)
+        sentences = _listed(sentences)
         if any(isinstance(sentence, str) for sentence in sentences):
             raise InputError("a sentence must be a list of words, not one string")
         flat = [word for sentence in sentences for word in sentence]
@@ -82,14 +90,16 @@ class Corpus(Text):
     documents: Int[np.ndarray, " sentence"]
     name: str = "corpus"
     files: tuple[Path, ...] = ()  # that it was read from
+    notes: tuple[str, ...] = ()  # on files that were skipped
 
     @classmethod
     def from_sentences(cls, sentences: Iterable[Sentence], name: str = "corpus") -> "Corpus":
         """Encode lists of (word, tag), such as NLTK's `tagged_sents()`, as one document."""
-        kept = [sentence for sentence in sentences if len(sentence)]
+        kept = [sentence for sentence in _listed(sentences) if len(sentence)]
         for number, sentence in enumerate(kept, 1):
             for pair in sentence:
-                if isinstance(pair, str) or len(pair) != 2 or not all(isinstance(x, str) for x in pair):
+                is_pair = hasattr(pair, "__len__") and not isinstance(pair, str) and len(pair) == 2
+                if not is_pair or not all(isinstance(x, str) for x in pair):
                     raise InputError(f"sentence {number}: expected (word, tag) strings, found {pair!r}")
         text = Text.from_words([word for word, _ in sentence] for sentence in kept)
         tags, tagset = encode([tag for sentence in kept for _, tag in sentence])
@@ -102,9 +112,8 @@ class Corpus(Text):
             "document": np.unique(self.documents),
             "tag": self.tagset,
         }
-        return f"{self.name}: " + ", ".join(
-            f"{len(v):,} {unit}{'s' * (len(v) != 1)}" for unit, v in sizes.items()
-        )
+        counts = ", ".join(f"{len(v):,} {unit}{'s' * (len(v) != 1)}" for unit, v in sizes.items())
+        return "; ".join([f"{self.name}: {counts}", *self.notes])
 
     def __repr__(self) -> str:
         return f"<Corpus {self}>"

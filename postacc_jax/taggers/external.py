@@ -17,6 +17,13 @@ from postacc_jax.taggers.corpus import Sentence
 _PLACEHOLDER = re.compile(r"""(["']?)(?<!\$)\{(train|model|input|output)\}\1""")
 
 
+def quoted(path: str, windows: bool = os.name == "nt") -> str:
+    """A path as one word of the system's shell. cmd.exe knows only double quotes, which no path there holds."""
+    if not windows:
+        return shlex.quote(path)
+    return path if re.fullmatch(r"[\w:\\.~-]+", path) else f'"{path}"'
+
+
 def _write(path: Path, sentences: Iterable[Iterable[str]]) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines("".join(f"{line}\n" for line in sentence) + "\n" for sentence in sentences)
@@ -37,6 +44,8 @@ class ShellTagger:
     _folder: tempfile.TemporaryDirectory | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.train_command, str) and isinstance(self.tag_command, str)):
+            raise InputError("each command must be one string, as it is typed in a shell")
         if "{train}" not in self.train_command:
             raise InputError("the training command must name its input as {train}")
 
@@ -46,7 +55,7 @@ class ShellTagger:
         return Path(self._folder.name, name)
 
     def _run(self, command: str, stdin: Path | str, stdout: Path) -> None:
-        line = _PLACEHOLDER.sub(lambda match: shlex.quote(str(self._path(match[2]))), command)
+        line = _PLACEHOLDER.sub(lambda match: quoted(str(self._path(match[2]))), command)
         with Path(stdin).open("rb") as source, stdout.open("wb") as sink:
             done = subprocess.run(line, shell=True, stdin=source, stdout=sink, stderr=subprocess.PIPE)
         if done.returncode:

@@ -54,6 +54,17 @@ def detect_format(lines: list[str]) -> str:
     return "slash" if sum("/" in token for token in tokens) > len(tokens) / 2 else "columns"
 
 
+def _separator(sample: list[str]) -> str | None:
+    return "\t" if any("\t" in line for line in sample) else None
+
+
+def layout(lines: list[str], format: str) -> str:
+    """In words, what the files of one corpus have in common."""
+    if format == "columns":
+        return "columns with tabs" if _separator(_sample(lines)) else "columns with spaces"
+    return "CoNLL-U" if format == "conllu" else "word/tag"
+
+
 def _parse_distinct(
     pieces: list[str], parse: Callable[[str], tuple[str, str] | int], line_of: Callable[[int], int]
 ) -> Tokens:
@@ -91,7 +102,7 @@ def _named_columns(fields: list[str]) -> list[int] | None:
 def parse_columns(lines: list[str], columns: Sequence[int] | None) -> Tokens:
     """A word on each line, with tabs between the columns, or spaces in a file without tabs."""
     sample = _sample(lines)
-    separator = "\t" if any("\t" in line for line in sample) else None
+    separator = _separator(sample)
     rows = [line.split(separator) for line in sample if not line.startswith("#")] or [[]]
     width = max(2, Counter(map(len, rows)).most_common(1)[0][0])
     columns = columns or _named_columns(rows[0])

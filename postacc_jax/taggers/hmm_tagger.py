@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -41,7 +42,8 @@ class HmmTagger(ABC):
     def __post_init__(self) -> None:
         if self.decoder not in DECODERS:
             raise InputError(f"unknown decoder {self.decoder!r}; choose from {', '.join(DECODERS)}")
-        if self.candidates < 1 or not 0 <= self.floor <= 1:
+        numbers = isinstance(self.candidates, Integral) and isinstance(self.floor, Real)
+        if not numbers or self.candidates < 1 or not 0 <= self.floor <= 1:
             raise InputError(f"need 1 or more candidates and a floor from 0 to 1, not {self}")
 
     @abstractmethod

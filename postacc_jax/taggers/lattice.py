@@ -2,23 +2,25 @@
 
 The text is one chain, with two boundary marks between sentences. A position has a node for each
 pair of its own and its predecessor's candidates, and an edge for each triple. Two unambiguous
-words in a row make a gate. Positions are bucketed by their distance from the last gate, so a
-bucket of any number of sentences advances at once, and no word is padded to another's candidates.
+words in a row make a cut node, which every path passes through. Positions are bucketed by their distance
+from the last one, so a bucket of any number of sentences advances at once, and no word is padded to
+another's candidates.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from postacc_jax.errors import InputError
+from postacc_jax.parallel import refuse_fork
 from postacc_jax.taggers.corpus import Text, offsets_of, spans
 from postacc_kernels import hmm
 
 BATCH_EDGES = 1 << 17
-MAX_EDGES = 1 << 25  # between two gates; about 100 bytes each
+MAX_EDGES = 1 << 25  # between two cut nodes; about 100 bytes each
 DECODERS = {"viterbi": hmm.viterbi, "posterior": hmm.forward_backward}
 
 Indices = Int[np.ndarray, " n"]
@@ -75,22 +77,22 @@ def chain(text: Text) -> tuple[Int[np.ndarray, " position"], Int[np.ndarray, " w
 
 
 def batches(model: Model, forms: Int[np.ndarray, " position"], skip_certain: bool) -> Iterator[Batch]:
-    """Cut the chain at gates. `skip_certain` leaves out edges from gate to gate, which decide nothing."""
+    """Splits the chain at cut nodes. `skip_certain` leaves out edges that join two, which decide nothing."""
     offsets = np.append(model.lexicon.offsets, model.lexicon.offsets[-1] + 1)
     first, width = offsets[forms], np.diff(offsets)[forms]
     tags = np.append(model.lexicon.tags, len(model.transitions.context) - 1)
     nodes = width[1:] * width[:-1]
-    gates = np.flatnonzero(nodes == 1) + 1
-    edges = offsets_of(nodes[1:] * width[:-2])[gates - 1]
-    if len(gates) > 1 and (most := np.diff(edges).max()) > MAX_EDGES:
+    cuts = np.flatnonzero(nodes == 1) + 1
+    edges = offsets_of(nodes[1:] * width[:-2])[cuts - 1]
+    if len(cuts) > 1 and (most := np.diff(edges).max()) > MAX_EDGES:
         raise InputError(
             f"a run of ambiguous words has {most:,} tag trigrams, over the limit of {MAX_EDGES:,}; "
             "allow fewer --candidates or end the sentence earlier"
         )
     low = 0
-    while low < len(gates) - 1:
+    while low < len(cuts) - 1:
         high = max(low + 1, int(np.searchsorted(edges, edges[low] + BATCH_EDGES - hmm.ROW - 2, "right")) - 1)
-        part = slice(gates[low] - 1, gates[high] + 1)
+        part = slice(cuts[low] - 1, cuts[high] + 1)
         yield _lay_out(model, tags, first[part], width[part], part.start, skip_certain)
         low = high
 
@@ -98,17 +100,17 @@ def batches(model: Model, forms: Int[np.ndarray, " position"], skip_certain: boo
 def _lay_out(
     model: Model, tags: Indices, first: Indices, width: Indices, origin: int, skip_certain: bool
 ) -> Batch:
-    """The trellis of a piece of the chain that begins and ends with a gate."""
+    """The trellis of a piece of the chain that begins and ends with a cut node."""
     index = np.arange(len(width))
     nodes = width * np.roll(width, 1)
-    nodes[0] = 0  # this position only lends its tag to the first gate
+    nodes[0] = 0  # this position only lends its tag to the first cut node
     depth = index - np.roll(np.maximum.accumulate(np.where(nodes == 1, index, 0)), 1)
-    fan = np.roll(width, 2)  # the edges that enter each node of a position
-    fan[:2] = 0
+    in_degree = np.roll(width, 2)  # the edges that enter each node of a position
+    in_degree[:2] = 0
     if skip_certain:
-        fan[(nodes == 1) & (fan == 1)] = 0
-        nodes[2:-1][(fan[2:-1] == 0) & (fan[3:] == 0)] = 0
-    depth[fan == 0] = 0
+        in_degree[(nodes == 1) & (in_degree == 1)] = 0
+        nodes[2:-1][(in_degree[2:-1] == 0) & (in_degree[3:] == 0)] = 0
+    depth[in_degree == 0] = 0
     order = np.flatnonzero(nodes)
     order = order[np.argsort(depth[order].astype(np.min_scalar_type(depth.max())), kind="stable")]
     node_offsets = offsets_of(nodes[order])
@@ -121,12 +123,12 @@ def _lay_out(
     own, other = np.divmod((np.arange(len(position)) - base[position]).astype(np.int32), width[previous])
     entry = first[position] + own
     tag, previous_tag = tags[entry], tags[first[previous] + other]
-    gate, entering = nodes[position] == 1, fan[position]
+    is_cut, entering = nodes[position] == 1, in_degree[position]
     states = len(model.transitions.context)
     row = model.transitions.context.ravel()[previous_tag * states + tag] * states
     emission = np.append(model.lexicon.emission, 1.0)[entry]
     if model.second_order is not None:
-        matters = np.flatnonzero((tag != states - 1) & ~(gate & skip_certain))
+        matters = np.flatnonzero((tag != states - 1) & ~(is_cut & skip_certain))
         emission[matters] = model.second_order(entry[matters], previous_tag[matters])
 
     source = spans(base[previous] + other * entering, entering)
@@ -135,7 +137,9 @@ def _lay_out(
     with np.errstate(divide="ignore"):
         log_weight = np.log(model.transitions.table.ravel()[cell] * emission[target])
 
-    trellis = _packed(source, target, log_weight, gate, np.bincount(depth, nodes * fan).astype(np.int64))
+    trellis = _packed(
+        source, target, log_weight, is_cut, np.bincount(depth, nodes * in_degree).astype(np.int64)
+    )
     return Batch(trellis, position + origin, entry, cell)
 
 
@@ -143,33 +147,33 @@ def _packed(
     source: Indices,
     target: Indices,
     log_weight: Values,
-    gate: Bool[np.ndarray, " node"],
+    is_cut: Bool[np.ndarray, " node"],
     bucket_edges: Indices,
 ) -> hmm.Trellis:
     """Cuts each bucket's edges into rows, and pads the arrays to one of a few sizes, so that few are compiled."""
     rows = -(-bucket_edges // hmm.ROW)
     bounds = np.repeat(offsets_of(bucket_edges)[:-1], rows) + hmm.ROW * spans(np.zeros_like(rows), rows)
     size = BATCH_EDGES
-    while size < max(len(source), len(gate)) + hmm.ROW:
+    while size < max(len(source), len(is_cut)) + hmm.ROW:
         size *= 2
 
-    def padded(values: np.ndarray, dtype: type) -> np.ndarray:
+    def padded(values: np.ndarray, dtype: type) -> Any:
         out: np.ndarray = np.zeros(size, dtype)
         out[: len(values)] = values
         return out
 
-    arrays = (
-        padded(source, np.int32),
-        padded(target, np.int32),
-        padded(log_weight, np.float64),
-        padded(gate, np.bool_),
-        padded(np.append(bounds, len(source)), np.int32),
-        np.int32(len(bounds)),
+    return hmm.Trellis(
+        source=padded(source, np.int32),
+        target=padded(target, np.int32),
+        log_weight=padded(log_weight, np.float64),
+        is_cut=padded(is_cut, np.bool_),
+        bounds=padded(np.append(bounds, len(source)), np.int32),
+        rows=cast(Any, np.int32(len(bounds))),
     )
-    return hmm.Trellis._make(arrays)
 
 
 def _run(decoder: str, batch: Batch) -> tuple[Values, Values, float]:
+    refuse_fork()
     with jax.enable_x64(True):
         nodes, edges, log_total = jax.device_get(DECODERS[decoder](batch.trellis))
     return nodes[: len(batch.entry)], edges[: len(batch.cell)], float(log_total)

@@ -2,9 +2,10 @@
 
 import csv
 import os
-import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,10 @@ import numpy as np
 from postacc_jax.errors import InputError
 from postacc_jax.files import user_path
 from postacc_jax.tables import opening, read_text
-from postacc_jax.taggers import formats
+from postacc_jax.taggers import folders, formats
 from postacc_jax.taggers.corpus import Corpus, encode
 
 Source = str | os.PathLike[str]
-
-_NOT_TEXT = re.compile(
-    r"(readme|licen[cs]e|contents|copying)(\.\w+)?|.*\.(partial|lock|db|ini)", re.IGNORECASE
-)
 
 
 def _lines(path: Path, encoding: str) -> list[str]:
@@ -27,23 +24,9 @@ def _lines(path: Path, encoding: str) -> list[str]:
     return unicodedata.normalize("NFC", read_text(path, encoding)).split("\n")
 
 
-def _is_conllu(path: Path) -> bool:
-    return path.name.lower().endswith((".conllu", ".conllu.gz"))
-
-
-def _files(source: Path) -> list[Path]:
-    with opening(source):
-        if not source.is_dir():
-            return [source]
-    found = sorted(
-        path
-        for path in source.rglob("*")
-        if path.is_file()
-        and not _NOT_TEXT.fullmatch(path.name)
-        and not any(part.startswith(".") for part in path.relative_to(source).parts)
-    )
-    # A treebank's folder also holds statistics and the same text without tags.
-    return [path for path in found if _is_conllu(path)] or found
+def _are_two_columns(columns: Sequence[int]) -> bool:
+    numbers = isinstance(columns, Collection) and all(isinstance(n, Integral) and n >= 1 for n in columns)
+    return numbers and len(columns) == len(set(columns)) == 2
 
 
 def read_corpus(
@@ -58,37 +41,63 @@ def read_corpus(
 
     `format` is "conllu", "columns" or "slash", and by default follows each file's first lines.
     `tags` chooses CoNLL-U's "upos" or "xpos". `columns` numbers those of the word and the tag, from 1.
+    A file that is unlike the rest of its folder is skipped, and named in the corpus's `notes`.
     """
     if format not in (None, *formats.FORMATS):
         raise InputError(f"unknown format {format!r}; choose from {', '.join(formats.FORMATS)}")
     if tags not in ("upos", "xpos"):
         raise InputError(f"tags must be upos or xpos, not {tags!r}")
-    if columns is not None and (len(columns) != 2 or min(columns) < 1 or columns[0] == columns[1]):
+    if columns is not None and not _are_two_columns(columns):
         raise InputError(f"columns must be two different numbers from 1, not {columns}")
-    sources = list(map(user_path, [source] if isinstance(source, str | os.PathLike) else source))
-    files = tuple(path for each in sources for path in _files(each))
-    items, pairs = _joined((path, _read_file(path, format, tags, columns, encoding)) for path in files)
+    several = isinstance(source, Iterable) and not isinstance(source, str)
+    sources = list(map(user_path, source if several else [source]))  # type: ignore[arg-type, list-item]
+    files: list[folders.CorpusFile] = []
+    skipped: dict[Path, str] = {}
+    for each in sources:
+        found = [_read_file(path, format, tags, columns, encoding) for path in folders.list_files(each)]
+        skipped |= folders.other_layouts(each, found)
+        files += found
+    texts = [(file.path, _tokens(file)) for file in files if file.path not in skipped]
+    skipped |= folders.mere_lists(texts)
+    items, pairs = _joined((path, tokens) for path, tokens in texts if path not in skipped)
     if items.max() < 0:
         raise InputError(f"{', '.join(map(str, sources)) or 'no file given'}: no tagged words")
     name = Path(sources[0].resolve().name.removesuffix(".gz")).stem
-    return _assemble(items[items != formats.SKIPPED], pairs, name, files)
+    corpus = _assemble(items[items != formats.SKIPPED], pairs, name)
+    return replace(corpus, files=tuple(file.path for file in files), notes=folders.skip_notes(skipped))
 
 
 def _read_file(
     path: Path, format: str | None, tags: str, columns: Sequence[int] | None, encoding: str
-) -> formats.Tokens:
+) -> folders.CorpusFile:
     lines = _lines(path, encoding)
     format = format or (
-        "conllu" if _is_conllu(path) else "columns" if columns else formats.detect_format(lines)
+        "conllu" if folders.is_conllu(path) else "columns" if columns else formats.detect_format(lines)
     )
-    if (tags == "xpos" and format != "conllu") or (columns and format != "columns"):
-        raise InputError(f"{path}: read as {format}, but --tags is for conllu and --columns for columns")
+    content: formats.Tokens | InputError
     try:
-        if format == "conllu":
-            return formats.parse_conllu(lines, tags)
-        return formats.parse_columns(lines, columns) if format == "columns" else formats.parse_slash(lines)
+        if (tags == "xpos" and format != "conllu") or (columns and format != "columns"):
+            content = InputError(
+                f"{path}: read as {format}, but --tags is for conllu and --columns for columns"
+            )
+        elif format == "conllu":
+            content = formats.parse_conllu(lines, tags)
+        else:
+            content = (
+                formats.parse_columns(lines, columns) if format == "columns" else formats.parse_slash(lines)
+            )
     except formats.LineError as error:
-        raise InputError(f"{path}, {error}") from None
+        content = InputError(f"{path}, {error}")
+    characters = sum(map(len, lines)) if any(map(str.strip, lines)) else 0
+    return folders.CorpusFile(
+        path=path, layout=formats.layout(lines, format), characters=characters, content=content
+    )
+
+
+def _tokens(file: folders.CorpusFile) -> formats.Tokens:
+    if isinstance(file.content, InputError):
+        raise file.content
+    return file.content
 
 
 def _joined(files: Iterable[tuple[Path, formats.Tokens]]) -> formats.Tokens:
@@ -108,7 +117,7 @@ def _joined(files: Iterable[tuple[Path, formats.Tokens]]) -> formats.Tokens:
     return formats.Tokens(np.concatenate(streams), pairs)
 
 
-def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str, files: tuple[Path, ...]) -> Corpus:
+def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str) -> Corpus:
     is_word = items >= 0
     tokens = items[is_word]
     used = np.bincount(tokens, minlength=len(pairs)) > 0
@@ -118,7 +127,7 @@ def _assemble(items: np.ndarray, pairs: list[tuple[str, str]], name: str, files:
     opens = is_word & ~np.roll(is_word, 1)
     offsets = np.append(np.flatnonzero(opens[is_word]), len(tokens))
     documents = np.unique(np.cumsum(items == formats.DOCUMENT_START)[opens], return_inverse=True)[1]
-    return Corpus(forms, words[tokens], offsets, tagset, tags[tokens], documents, name, files)
+    return Corpus(forms, words[tokens], offsets, tagset, tags[tokens], documents, name)
 
 
 def read_tag_map(source: Source, encoding: str = "utf-8") -> dict[str, str]:

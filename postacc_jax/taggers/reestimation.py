@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -187,7 +188,7 @@ def baum_welch(
         raise InputError(f"the constraint must be 'tw', 't' or None, not {constraint!r}")
     if constraint and not len(tagged):
         raise InputError(f"the {constraint}-constraint needs tagged sentences to take its probabilities from")
-    if not (len(untagged.words) and len(held_out)) or iterations < 1:
+    if not (len(untagged.words) and len(held_out) and isinstance(iterations, Integral)) or iterations < 1:
         raise InputError("re-estimation needs untagged text, held-out text and 1 or more iterations")
     best, tag_counts = _first_tagger(
         tagger or Merialdo(candidates=16, floor=0), tagged, untagged, dictionary or {}

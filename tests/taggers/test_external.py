@@ -7,6 +7,7 @@ import pytest
 from postacc_jax.errors import InputError
 from postacc_jax.measure import measure_curve
 from postacc_jax.taggers import CrfSuite, ShellTagger
+from postacc_jax.taggers.external import quoted
 
 from .language import invent, percent_right, words_of
 
@@ -48,6 +49,15 @@ def test_words_and_paths_stay_text_in_a_shell(tmp_path, monkeypatch, command):
 def test_a_failing_command_is_named(train, tag, message):
     with pytest.raises(InputError, match=message):
         measure_curve(invent(20), ShellTagger(train, tag), kernel=10, folds=2)
+
+
+def test_paths_are_quoted_for_cmd_on_windows():
+    assert (
+        quoted(r"C:\Users\ANN~1\Temp\postacc-a_1\train", windows=True)
+        == r"C:\Users\ANN~1\Temp\postacc-a_1\train"
+    )
+    for folder in ("Ann Lee", "R&D", "a^b", "O'Neil", "(x86)", "a,b"):
+        assert quoted(rf"C:\{folder}\train", windows=True) == rf'"C:\{folder}\train"'
 
 
 def test_crfsuite_learns():

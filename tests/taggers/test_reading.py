@@ -83,14 +83,38 @@ def test_chosen_columns_and_document_marks(tmp_path):
 def test_a_folder_has_a_document_for_each_file(tmp_path):
     (tmp_path / "more").mkdir()
     save(tmp_path, gzip.compress(COLUMNS.encode()), "a.tsv.gz")
-    save(tmp_path, "b/X", "more/b")
+    save(tmp_path, "b\tN", "more/b")
     save(tmp_path, "Not a corpus.", "README.md")
     save(tmp_path, b"\0\1", ".DS_Store")
     corpus = read_corpus(tmp_path)
-    assert corpus.tagged() == [*SENTENCES, [("b", "X")]]
+    assert corpus.tagged() == [*SENTENCES, [("b", "N")]]
     assert corpus.documents.tolist() == [0, 0, 1]
     save(tmp_path, CONLLU, "treebank.conllu")
     assert len(read_corpus(tmp_path).words) == 5
+
+
+CATEGORIES = "ca01 news\nca02 news\n"
+
+
+@pytest.mark.parametrize("text", [SLASH, COLUMNS, COLUMNS.replace("\t", " ")])
+@pytest.mark.parametrize("index", [CATEGORIES, CATEGORIES.replace(" ", "\t")])
+def test_an_index_among_the_texts_is_skipped_with_a_note(tmp_path, text, index):
+    texts = [save(tmp_path, text, "ca01"), save(tmp_path, text.replace("NA", "it"), "ca02")]
+    named = [*texts, save(tmp_path, index, "cats.txt")]
+    save(tmp_path, "BROWN CORPUS\n\nA Standard Corpus of Present-Day English", "README")
+    save(tmp_path, "A. PRESS: REPORTAGE (44 texts)", "CONTENTS")
+    save(tmp_path, "\n", "empty")
+    for source in (tmp_path, named):
+        corpus = read_corpus(source)
+        assert corpus.tagged() == read_corpus(texts).tagged()
+        assert "skipped cats.txt (" in str(corpus)
+
+
+def test_layouts_mix_only_in_files_that_are_named(tmp_path):
+    files = [save(tmp_path, COLUMNS * 9, "a"), save(tmp_path, SLASH, "b"), save(tmp_path, SLASH * 2, "c")]
+    with pytest.raises(InputError, match="mixes layouts: b has word/tag, and a has columns with tabs"):
+        read_corpus(tmp_path)
+    assert read_corpus(files).tagged() == SENTENCES * 12
 
 
 @pytest.mark.parametrize(
