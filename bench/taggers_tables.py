@@ -59,7 +59,7 @@ def measure(corpora: Path, folder: Path) -> pd.DataFrame:
 
 def tables(corpus: str, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     curves = read_curves(rows.drop(columns="corpus"), kind="percent")
-    traces = fit_traces(curves)
+    traces = fit_traces(curves, anchor=1, recency=0)
     stops = [traces.stop(threshold=threshold) for threshold in THRESHOLDS]
     in_time = np.array([stop.size for stop in stops]) <= min(LATEST, WINDOWS[corpus][0][0])
     choice = np.where(in_time.any(axis=0), in_time.argmax(axis=0), len(stops) - 1)

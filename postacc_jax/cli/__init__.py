@@ -48,8 +48,14 @@ def _parser() -> argparse.ArgumentParser:
 def _find_users_modules(arguments: argparse.Namespace) -> None:
     """As under `python -m`, but only on request: a folder of data should not be able to supply code."""
     names = [getattr(arguments, "tagger", None) or "", *(getattr(arguments, "patterns", None) or ())]
-    if any(":" in name for name in names):
+    if any(":" in name for name in names) and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+
+
+def _how_to_resume(arguments: argparse.Namespace) -> str:
+    if arguments.command == "measure" and getattr(arguments, "force", False):
+        return ": run the same command again, without --force, to resume"
+    return ": run the same command again to resume" * (arguments.command in _RESUMABLE)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -71,7 +77,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
-        advice = ": run the same command again to resume" * (arguments.command in _RESUMABLE)
-        print(f"\ninterrupted{advice}", file=sys.stderr, flush=True)
+        print(f"\ninterrupted{_how_to_resume(arguments)}", file=sys.stderr, flush=True)
         os._exit(130)  # a normal exit would wait for the threads that are inside XLA
     return 0

@@ -1,30 +1,22 @@
 """`postacc measure`."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from postacc_jax.cli.options import number, numbers
 from postacc_jax.errors import InputError
-from postacc_jax.wording import cell, printable, table
-
-if TYPE_CHECKING:
-    from postacc_jax.measure import Measurement
+from postacc_jax.wording import printable
 
 SUMMARY = "Measure a tagger's learning curve on a tagged corpus, and say what more annotation will buy."
 EXAMPLES = """\
   postacc measure corpus.conllu --tagger thede-harper --kernel 5000 --step 5000 --folds 10 --out curve.csv
-  postacc measure brown/ --min-gain 1 --tag-map universal.tsv --at 2m,5m
+  postacc measure brown/ --min-gain 1 --tag-map universal.tsv --at 2m,5m --unit-cost 0.05
   postacc measure corpus.tsv --train-command './fit {train} {model}' --tag-command './tag {model} {input}'"""
 
-_SCHEME = "kernel step max_size folds first_folds split seed tag_map threshold min_gain out force"
+_SCHEME = (
+    "kernel step max_size folds first_folds split seed tag_map threshold min_gain unit_cost out force resume"
+)
 _SPLITS = {"documents": "whole documents", "blocks": "contiguous blocks", "sentences": "shuffled sentences"}
-_SCORES = {
-    "accuracy": "accuracy",
-    "known_accuracy": "known",
-    "unknown_accuracy": "unknown",
-    "sentence_accuracy": "sentences",
-    "cap_error": "right tag cut",
-}
 
 
 def _whole(text: str) -> int:
@@ -72,11 +64,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=_whole, default=0, help="of the shuffles (default: 0)")
 
     add = parser.add_argument_group("stopping early, and output").add_argument
-    add("--min-gain", type=number, metavar="POINTS", help="stop under this gain for each doubling")
-    add("--threshold", type=number, metavar="DEGREES", help="stop under this slope, as in the paper")
+    add("--min-gain", type=number, metavar="POINTS", help="stop once a doubling is forecast to gain less")
+    add("--threshold", type=number, metavar="DEGREES", help="or at the paper's CLevel for this slope")
     add("--at", type=_sizes, metavar="WORDS,..", help="sizes to forecast (default: 2 and 4 times the corpus)")
+    add("--unit-cost", type=number, metavar="MONEY", help="the price of a word beyond the corpus")
     add("--out", default="curve.csv", metavar="FILE", help="the curve (default: curve.csv)")
-    add("--force", action="store_true", help="replace existing output")
+    add("--force", action="store_true", help="start afresh, and replace existing output")
+    add("--resume", action="store_true", help="go on with unfinished work although the tagger has changed")
 
 
 def _tagger(arguments: argparse.Namespace) -> Any:
@@ -95,44 +89,6 @@ def _tagger(arguments: argparse.Namespace) -> Any:
     return replace(tagger, **given) if given else tagger
 
 
-def _scores(result: "Measurement") -> str:
-    from postacc_jax.traces import REASONS
-
-    last = result.rows.tail(len(result.curves))
-    names = {"tagset": list(last["tagset"])} if "tagset" in last else {}
-    scores = {label: [cell(v, ".2f") for v in last[name]] for name, label in _SCORES.items()}
-    lines = [f"percentages after {last['size'].iloc[0]:,} words:", table(names | scores, len(names)), ""]
-    threshold, min_gain = result.limit
-    limit = f"--threshold {threshold:g}" if threshold else f"--min-gain {min_gain:g}"
-    for name, size, status in zip(
-        names.get("tagset", [""]), result.stop.size, result.stop.status, strict=True
-    ):
-        verdict = f"CLevel {size:,.0f} words" if status == "stopped" else "no CLevel"
-        lines.append(f"{name and name + ': '}{verdict} for {limit}: {REASONS[status]}")
-    if result.levels < len(result.planned):
-        lines.append(
-            f"stopped after {result.levels:,} of {len(result.planned):,} levels, which saved "
-            f"{result.work_saved:.1f}% of the training work"
-        )
-    return "\n".join(lines)
-
-
-def _outlook(result: "Measurement", at: list[float] | None) -> str:
-    outlook = result.outlook(at)
-    if outlook["accuracy"].isna().all():
-        return "too few levels for a forecast; take a smaller --kernel and --step"
-    full = " (full corpus)"
-    columns = {"tagset": list(outlook["tagset"])} if "tagset" in outlook else {}
-    columns["words"] = [f"{size:,.0f}{full * (size == result.corpus_size)}" for size in outlook["size"]]
-    left = len(columns)
-    columns["accuracy"] = [cell(value, ".2f") for value in outlook["accuracy"]]
-    columns["90% interval"] = [
-        f"{low:.2f} to {high:.2f}" for low, high in zip(outlook["low"], outlook["high"], strict=True)
-    ]
-    columns["gain"] = [cell(value, "+.2f") for value in outlook["gain"]]
-    return "forecast:\n" + table(columns, left)
-
-
 def run(arguments: argparse.Namespace) -> None:
     from postacc_jax.measure import measure_curve
     from postacc_jax.taggers import read_corpus
@@ -146,4 +102,8 @@ def run(arguments: argparse.Namespace) -> None:
     resumed = f"; {result.resumed:,} runs resumed" if result.resumed else ""
     folds = f"{result.folds} of {arguments.folds} folds of {_SPLITS[result.split]}"
     print(printable(f"wrote {arguments.out}: {result.levels:,} levels, {folds}{resumed}"), flush=True)
-    print("", _scores(result), "", _outlook(result, arguments.at), sep="\n")
+    print("", result.summary(arguments.at), "", sep="\n")
+    print(
+        f"to price more words with postacc forecast or compare, add --have {result.corpus_size}: "
+        "the curve ends short of the corpus"
+    )

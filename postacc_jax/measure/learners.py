@@ -1,7 +1,7 @@
 """One fold's tagger at one level after another: built in and growing, or the user's and retrained."""
 
 import copy
-import pkgutil
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +13,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from postacc_jax.errors import InputError
+from postacc_jax.files import user_object
 from postacc_jax.measure.splits import Fold
 from postacc_jax.taggers import (
     Corpus,
@@ -41,10 +42,7 @@ Learner = Callable[[int], Prediction]  # from a number of training sentences, wh
 def find_tagger(tagger: Any) -> Any:
     """A tagger, given itself, its built-in name or `module:name`."""
     if isinstance(tagger, str) and ":" in tagger:
-        try:
-            tagger = pkgutil.resolve_name(tagger)
-        except Exception as error:  # the user's module may raise anything
-            raise InputError(f"cannot load the tagger {tagger}: {type(error).__name__}: {error}") from error
+        tagger = user_object(tagger, "tagger")
     elif isinstance(tagger, str):
         if tagger not in TAGGERS:
             raise InputError(
@@ -52,6 +50,11 @@ def find_tagger(tagger: Any) -> Any:
             )
         tagger = TAGGERS[tagger]
     return tagger() if any(tagger is kind for kind in TAGGERS.values()) else tagger
+
+
+def is_built_in(tagger: Any) -> bool:
+    """Whether `describe` says all there is to it."""
+    return type(tagger) in TAGGERS.values()
 
 
 def name_of(tagger: Any) -> str:
@@ -62,7 +65,7 @@ def name_of(tagger: Any) -> str:
 
 
 def describe(tagger: Any) -> str:
-    """The tagger's class and plain settings, alike in every process."""
+    """The tagger's class and plain settings, alike in every process. Journals hold a hash of this very text."""
     plain = str | int | float | tuple | list | dict
     settings = {
         key: value for key, value in getattr(tagger, "__dict__", {}).items() if isinstance(value, plain)
@@ -70,12 +73,22 @@ def describe(tagger: Any) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", f"{tagger!r} {settings}")
 
 
+def _make(factory: Callable[[], Any]) -> Any:
+    try:
+        inspect.signature(factory).bind()
+    except TypeError as error:
+        raise InputError(f"{name_of(factory)} must make a tagger without arguments: {error}") from None
+    except ValueError:  # a compiled class may have no signature
+        pass
+    return factory()
+
+
 def _fresh(tagger: Any) -> Any:
     """An untrained tagger, so that nothing is carried from one fold or level to another."""
     if type(tagger) in (ShellTagger, CrfSuite):
         return replace(tagger)
     if isinstance(tagger, type) or (callable(tagger) and not hasattr(tagger, "train")):
-        fresh = tagger()
+        fresh = _make(tagger)
     else:
         try:
             fresh = copy.deepcopy(tagger)

@@ -16,12 +16,10 @@ from postacc_jax.taggers import Corpus
 TAGSETS = ("fine", "fine_as_coarse", "coarse")
 
 
-class Plan(NamedTuple):
+class Experiment(NamedTuple):
     """All that a measurement will train and test."""
 
-    corpora: list[
-        Corpus
-    ]  # one, or a fine and a coarse tagging of one text, which give the curves of `TAGSETS`
+    corpora: list[Corpus]  # one, or a fine and a coarse tagging of one text, for the curves of `TAGSETS`
     tagger: Any
     folds: list[Fold]
     split: str
@@ -30,10 +28,10 @@ class Plan(NamedTuple):
 
 
 def measure_levels(
-    plan: Plan, journal: Journal, tick: Callable[[], object]
+    experiment: Experiment, journal: Journal, tick: Callable[[], object]
 ) -> Iterator[list[dict[str, Any]]]:
     """For each level, a row for each curve. `tick` is called after each fold."""
-    corpora, tagger, folds, _, sizes, sentences = plan
+    corpora, tagger, folds, _, sizes, sentences = experiment
     coarse = corpora[1] if len(corpora) > 1 else None
     makers = [learners(tagger, each) for each in corpora]
 

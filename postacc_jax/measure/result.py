@@ -1,23 +1,48 @@
 """A measured curve, and what it says about more annotation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Int, Shaped
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves
+from postacc_jax.curves import Curves, Result
+from postacc_jax.decisions import Verdicts, judge
+from postacc_jax.errors import InputError
 from postacc_jax.forecasts import forecast, gain
+from postacc_jax.measure.summary import summary
 from postacc_jax.traces import Limit, Stop, fit_traces
+from postacc_jax.wording import printable
 
 _NAMES = ("corpus", "tagger", "tagset")
 
 
+def curves_of(rows: pd.DataFrame) -> Curves:
+    """The curves of a table that goes level by level."""
+    names = rows[[name for name in _NAMES if name in rows]].drop_duplicates()
+    accuracy = rows["accuracy"].to_numpy().reshape(-1, len(names)).T
+    sizes = rows["size"].to_numpy()[:: len(names)]
+    return Curves(sizes, accuracy, "percent", keys=pd.MultiIndex.from_frame(names), axis="data")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Measurement:
-    """The result of `measure_curve`: one curve, or three with a tag map."""
+class Measurement(Result):
+    """The result of `measure_curve`: one curve, or three with a tag map.
+
+    `status` is the forecast's verdict on doubling each curve's last size. `stop` answers another question,
+    the paper's: where the slope of a fitted trend fell under the limit.
+    """
+
+    ADVICE: ClassVar[dict[str, str]] = {
+        "continue": "the curve has not been shown to level off; more words may pay",
+        "converged": "the curve has levelled off; more words of this kind will add little",
+        "worsening": "accuracy falls as words are added; check the tagger and the annotation",
+        "diverged": "accuracy has collapsed; check the tagger's training",
+        "too_few": "too few levels for a forecast; take a smaller kernel and step",
+    }
 
     rows: pd.DataFrame  # level by level
     limit: Limit
@@ -26,27 +51,41 @@ class Measurement:
     split: str
     folds: int  # that were measured
     resumed: int  # training runs that an interrupted call had finished
+    unit_cost: float | None = None  # of a word beyond the corpus
+    notes: tuple[str, ...] = ()  # on files of the corpus that were skipped
+
+    def __getitem__(self, which: Any) -> Self:
+        layout, index, chosen = self.curves.locate(which)
+        rows = self.rows.iloc[self._places()[:, chosen].ravel()]
+        return replace(self, curves=self.curves.subset(layout, index, chosen), rows=rows)
+
+    def _places(self) -> Int[np.ndarray, "level curve"]:
+        return np.arange(len(self.rows)).reshape(self.levels, len(self))
 
     @cached_property
-    def curves(self) -> Curves:
-        names = self.rows[[name for name in _NAMES if name in self.rows]].drop_duplicates()
-        accuracy = self.rows["accuracy"].to_numpy().reshape(-1, len(names)).T
-        return Curves(
-            self.planned[: accuracy.shape[1]], accuracy, "percent", keys=pd.MultiIndex.from_frame(names)
-        )
+    def verdicts(self) -> Verdicts:
+        """What the forecast says of the next doubling, against `min_gain` or else 1 point."""
+        return judge(self.curves, self.limit.min_gain or 1.0)
+
+    @property
+    def status(self) -> Shaped[np.ndarray, " curve"]:
+        return np.where(np.isnan(self.verdicts.gain), "too_few", self.verdicts.state)
 
     @cached_property
     def stop(self) -> Stop:
-        """The paper's trace under the measurement's limit, or under the default one."""
-        return fit_traces(self.curves).stop(*self.limit)
+        """The paper's CLevel, under the measurement's limit or the default one."""
+        return fit_traces(self.curves, anchor=1, recency=0).stop(*self.limit)
 
     @property
     def stopped(self) -> bool:
-        return bool(np.isfinite(self.stop.size).all())
+        """Whether every curve has met the limit: a threshold by the paper's rule, a gain by the forecast."""
+        if self.limit.threshold is not None:
+            return bool(np.isfinite(self.stop.size).all())
+        return not np.isin(self.status, ["continue", "too_few"]).any()
 
     @property
     def levels(self) -> int:
-        return len(self.rows) // len(self.curves)
+        return int(self.curves.layout.count.max(initial=0))
 
     @property
     def work_saved(self) -> float:
@@ -54,8 +93,14 @@ class Measurement:
         return float(100 * self.planned[self.levels :].sum() / self.planned.sum())
 
     def outlook(self, at: ArrayLike | None = None) -> pd.DataFrame:
-        """The forecast, with a 90% interval, for the full corpus and at `at`: by default 2 and 4 times that."""
-        more = self.corpus_size * np.array([2, 4]) if at is None else np.ravel(at)
+        """The forecast, with a 90% interval, for the full corpus and at `at`: by default 2 and 4 times that.
+
+        With a `unit_cost`, the column `cost` charges for the words beyond the corpus.
+        """
+        try:
+            more = self.corpus_size * np.array([2, 4]) if at is None else np.asarray(at, float)
+        except (TypeError, ValueError):
+            raise InputError(f"`at` must be sizes in words, not {at!r:.40}") from None
         sizes = np.unique(np.append(more, self.corpus_size))
         found = forecast(self.curves, sizes)
         value = found.value
@@ -66,17 +111,18 @@ class Measurement:
             "high": found.high,
             "gain": gain(self.curves, sizes).value,
         }
+        if self.unit_cost is not None:
+            columns["cost"] = np.maximum(sizes - self.corpus_size, 0) * self.unit_cost
         flat = {name: np.broadcast_to(column, value.shape).ravel() for name, column in columns.items()}
         return self.curves.key_frame(flat, np.repeat(np.arange(len(value)), len(sizes)))
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each curve and level, as in the output file."""
-        order = np.arange(len(self.rows)).reshape(self.levels, -1).T.ravel()
-        return self.rows.iloc[order].dropna(axis=1, how="all").reset_index(drop=True)
+        return self.rows.iloc[self._places().T.ravel()].dropna(axis=1, how="all").reset_index(drop=True)
 
-    def __repr__(self) -> str:
-        last = self.rows.iloc[-len(self.curves)]
-        return (
-            f"<Measurement: {last['tagger']} on {last['corpus']}, "
-            f"{self.levels} of {len(self.planned)} levels, {last['accuracy']:.2f}% at {last['size']:,} words>"
-        )
+    def summary(self, at: ArrayLike | None = None) -> str:
+        """What `postacc measure` prints: the last scores, the `outlook` and the verdict."""
+        return summary(self, at) if len(self) else "no curves"
+
+    def __str__(self) -> str:
+        return "\n".join([*map(printable, self.notes), self.summary()])

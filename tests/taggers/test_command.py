@@ -29,9 +29,31 @@ def test_from_a_corpus_to_a_forecast_without_a_stop(capsys):
     said, words = capsys.readouterr().out, sum(map(len, SENTENCES))
     expected = pa.measure_curve(SENTENCES, pa.taggers.ThedeHarper("posterior"), kernel=100, step=200, folds=3)
     assert pd.read_csv("curve.csv")["accuracy"].tolist() == expected.to_frame()["accuracy"].tolist()
-    assert "no CLevel" in said
+    assert "CLevel" not in said
+    assert expected.summary([1e6]).replace("corpus / ", "text / ") in said
     assert f"{words:,} (full corpus)" in said
-    assert f"{expected.outlook([1e6])['accuracy'][1]:.2f}" in said.splitlines()[-1]
+    (row,) = (line for line in said.splitlines() if line.startswith("1,000,000"))
+    assert f"{expected.outlook([1e6])['accuracy'][1]:.2f}" in row
+
+
+def test_only_words_beyond_the_corpus_cost_money(capsys):
+    words = sum(map(len, SENTENCES))
+    assert main([*CALL, "--max-size", "900", "--unit-cost", "0.25", "--at", f"1000,{words + 400}"]) == 0
+    said = capsys.readouterr().out
+    rows = said.partition("beyond your")[2].split("\n\n")[0].splitlines()[2:]
+    assert [row.split()[-1] for row in rows] == ["0", "0", "100"]
+    assert f"--have {words}:" in said
+
+
+def test_tag_sets_are_not_ranked_against_each_other():
+    Path("map.txt").write_text("".join(f"{tag} {tag[0]}\n" for tag in {t for s in SENTENCES for _, t in s}))
+    for tagger in ("thede-harper", "merialdo"):
+        assert main([*CALL, "--tag-map", "map.txt", "--tagger", tagger, "--out", f"{tagger}.csv"]) == 0
+    assert pa.compare(pa.read_curves("merialdo.csv"), at=5000).leads.all()
+    table = pa.compare(pa.read_curves(["thede-harper.csv", "merialdo.csv"]), at=5000).to_frame()
+    groups = table.groupby("tagset")
+    assert groups["leads"].sum().to_dict() == {"fine": 1, "fine_as_coarse": 1, "coarse": 1}
+    assert groups["probability"].sum().tolist() == pytest.approx([1, 1, 1])
 
 
 def test_a_tag_map_and_too_few_levels(capsys):
@@ -41,12 +63,17 @@ def test_a_tag_map_and_too_few_levels(capsys):
     assert "too few levels for a forecast" in capsys.readouterr().out
 
 
-def test_an_early_stop_with_a_tagger_from_a_module(capsys):
+@pytest.mark.parametrize("limit", [["--min-gain", "1"], ["--threshold", "0.01"]])
+def test_an_early_stop_with_a_tagger_from_a_module(capsys, limit):
     Path("text.tsv").write_text(as_columns([[("w", "T")] * 100] * 300))
-    options = ["--kernel", "200", "--step", "400", "--folds", "2", "--min-gain", "1"]
+    options = ["--kernel", "200", "--step", "400", "--folds", "2", *limit]
     assert main([*CALL, *options, "--tagger", f"{__package__}.test_measure:PowerLaw"]) == 0
     said, curve = capsys.readouterr().out, pd.read_csv("curve.csv")
-    assert f"CLevel {curve['size'].max():,} words" in said
+    assert f"doubling {curve['size'].max():,} words is forecast to bring" in said
+    if "--threshold" in limit:
+        assert f"CLevel {curve['size'].max():,} words" in said.partition("answers another question")[2]
+    else:
+        assert "levelled off" in said and "CLevel" not in said
     assert f"stopped after {len(curve)} of 38 levels" in said
     assert "30,000 (full corpus)" in said
 
@@ -74,6 +101,8 @@ def test_a_name_stays_text_in_a_spreadsheet():
         (["--out", "text.tsv", "--force"], "is an input"),
         (["--out", "held.csv"], "another process is writing"),
         (["--kernel", "5.000"], "not a whole number"),
+        (["--force", "--resume"], "give one of them"),
+        (["--unit-cost", "-1"], "above 0"),
         (["--at", "0"], "sizes above 0"),
         (["--tag-command", "cat"], "give both"),
         (["--tagger", "crfsuite", "--candidates", "3"], "--candidates is for"),

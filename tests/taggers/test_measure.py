@@ -104,6 +104,23 @@ def test_the_file_is_read_with_no_options(tmp_path, tag_map, step):
     assert [path.name for path in tmp_path.iterdir()] == ["c.csv"]
 
 
+def test_a_measurement_behaves_like_the_other_results():
+    result = measure_curve(CORPUS, tag_map=TAG_MAP, unit_cost=2, **SCHEME | {"step": 200})
+    table = result.to_frame()
+    assert len(result) == len(result.advice) == 3 and result.curves.axis == "data"
+    assert [each.keys[0][2] for each in result] == ["fine", "fine_as_coarse", "coarse"]
+    for part in (result[2], result[result.keys[2]], result[::-1][0]):
+        pd.testing.assert_frame_equal(
+            part.to_frame(), table[table["tagset"] == "coarse"].reset_index(drop=True)
+        )
+        assert part.status[0] == result.status[2] and part.work_saved == 0
+        assert f"{table['accuracy'].iloc[-1]:.2f}" in str(part) and "fine" not in str(part)
+        assert part.outlook()["cost"].tolist() == [0, 2 * len(CORPUS.words), 6 * len(CORPUS.words)]
+    assert measure_curve(CORPUS, **SCHEME).status.tolist() == ["too_few"]
+    with pytest.raises(pa.InputError, match="sizes in words"):
+        result.outlook("many")
+
+
 class PowerLaw:
     """On the corpus below, its accuracy is 97 - 200 / sqrt(size)."""
 
@@ -121,10 +138,16 @@ def test_measuring_ends_where_the_whole_curve_stops(limit):
     options = {"kernel": 200, "step": 400, "folds": 2, "first_folds": 1}
     corpus = Corpus.from_sentences([[("w", "T")] * 100] * 300)
     whole, early = (measure_curve(corpus, PowerLaw, **options, **extra) for extra in ({}, limit))
-    clevel = pa.fit_traces(whole.curves).stop(**limit).size[0]
     sizes = whole.to_frame()["size"]
-    assert early.to_frame()["size"].iloc[-1] == early.stop.size[0] == clevel < sizes.max() == 15_000
-    assert early.work_saved == pytest.approx(100 * sizes[sizes > clevel].sum() / sizes.sum())
+    if "threshold" in limit:
+        end = pa.fit_traces(whole.curves, anchor=1, recency=0).stop(**limit).size[0]
+        assert early.stop.size[0] == end
+    else:
+        end = next(size for size in sizes if pa.judge(whole.curves.up_to(size)).state[0] == "converged")
+        assert 200 / np.sqrt(end) - 200 / np.sqrt(2 * end) < 1.25  # the true gain of the next doubling
+        assert early.status.tolist() == ["converged"]
+    assert early.to_frame()["size"].iloc[-1] == end < sizes.max() == 15_000
+    assert early.work_saved == pytest.approx(100 * sizes[sizes > end].sum() / sizes.sum())
     for result in (whole, early):
         outlook = result.outlook().set_index("size")["accuracy"]
         assert outlook[30_000] == pytest.approx(97 - 200 / np.sqrt(30_000), abs=1)
@@ -196,6 +219,14 @@ class Foreign(Commonest):
         ({"tagger": object()}, "needs the methods"),
         ({"tagger": Short}, "one tag for each word"),
         ({"tagger": Foreign}, "no tag of corpus; its first was 'nn'"),
+        ({"tagger": lambda size: None}, "without arguments"),
+        ({"corpus": 5}, "a corpus is a path"),
+        ({"corpus": [5]}, "a list of sentences"),
+        ({"corpus": [[5]]}, "expected .word, tag."),
+        ({"kernel": "5k"}, "kernel must be a whole number"),
+        ({"folds": 2.5}, "folds must be a whole number"),
+        ({"min_gain": "1"}, "min_gain must be a number"),
+        ({"tag_map": 5}, "expected a path"),
         ({"first_folds": 4}, "1 to 3 of the 3 folds"),
         ({"threshold": 1e-3, "min_gain": 1}, "not both"),
         ({"out": "no/such/folder/c.csv"}, "cannot write"),
@@ -203,4 +234,4 @@ class Foreign(Commonest):
 )
 def test_wrong_calls(options, message):
     with pytest.raises(pa.InputError, match=message):
-        measure_curve(CORPUS, **SCHEME, **options)
+        measure_curve(**{"corpus": CORPUS} | SCHEME | options)
