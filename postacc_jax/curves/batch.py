@@ -166,7 +166,7 @@ class Curves:
         Without a kernel each curve starts at its first size; without a step all from there on are kept.
         """
         for name, value in (("kernel", kernel), ("step", step)):
-            if not isinstance(value, Real | None) and getattr(value, "ndim", 1):
+            if not isinstance(value, Real | None) and getattr(value, "ndim", None) != 0:
                 raise InputError(f"the {name} must be a number, not {value!r:.40}")
             if value is not None and not 0 < value < np.inf:
                 raise InputError(f"the {name} must be a positive size, not {value:g}")

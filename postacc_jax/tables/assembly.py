@@ -46,7 +46,7 @@ class _Rows(NamedTuple):
         return Ragged(np.diff(np.flatnonzero(new) + 1, prepend=0, append=len(self.curve)))
 
     def present(self) -> int:
-        return np.count_nonzero(np.isfinite(self.score) & (self.weight is None or self.weight > 0))
+        return int(np.count_nonzero(np.isfinite(self.score) & (self.weight is None or self.weight > 0)))
 
 
 def assemble(table: Observations) -> Curves:
@@ -62,8 +62,10 @@ def assemble(table: Observations) -> Curves:
     diverged_at = None
     if appended or near or table.gaps.any():
         run = table.repeats()
-        rows = _Rows(curve, run, table.size, table.score, table.weight, table.gaps)
-        rows = before = _sorted(rows, curve.astype(int) * (run.max() + 1) + run)
+        if run.any():
+            rows = _Rows(curve, run, table.size, table.score, table.weight, table.gaps)
+            rows = _sorted(rows, curve.astype(int) * (run.max() + 1) + run)
+        before = rows
         if appended:
             rows = _last_attempts(rows, keys, notes)
         if table.gaps.any():
@@ -99,7 +101,7 @@ def _logged(rows: _Rows) -> np.ndarray:
 def _may_hold_folds(table: Observations, rows: _Rows) -> bool:
     """A column says so, or the sizes of some curves go back now and then."""
     back = np.count_nonzero((rows.size[1:] < rows.size[:-1]) & (rows.curve[1:] == rows.curve[:-1]))
-    return table.has_repeats or 0 < 3 * back < len(rows.size)
+    return table.has_repeats or 0 < 3 * int(back) < len(rows.size)
 
 
 def _note(cause: str, keys: pd.Index, curves: Iterable[int], detail: Callable[[int], str]) -> str:

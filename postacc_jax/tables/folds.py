@@ -14,9 +14,9 @@ def _tolerance(size: Flat) -> Flat:
 
 def has_near_sizes(layout: Ragged, size: Flat) -> bool:
     """Whether any sizes of tidy curves are close enough for `common_sizes` to be worth its cost."""
-    close = np.diff(size, prepend=0) <= _tolerance(size)
-    close[layout.start[layout.count > 0]] = False
-    return bool(close.any())
+    gap = np.where(layout.level > 1, np.diff(size, prepend=0), np.nan)
+    wider = np.fmax(np.roll(gap, 1), np.roll(gap, -1))  # as at the edge of a level's sizes
+    return bool(((gap <= _tolerance(size)) & (2 * gap <= wider)).any())
 
 
 def common_sizes(curves: Ragged, folds: Ragged, size: Flat) -> Flat:

@@ -30,17 +30,16 @@ def find_gaps(
     """What the cells of the score columns hold, at `rows`."""
     gaps = np.zeros(scores.shape, np.int8)
     for name, values, found in zip(columns, scores, gaps, strict=True):
-        at = np.flatnonzero(~np.isfinite(values))
-        if not len(at):
+        unscored = ~np.isfinite(values)
+        if not unscored.any():
             continue
-        places = np.flatnonzero(rows)[at]
-        cells = source.columns[name].take(places)
-        if len(columns) == 1 and _blank_may_be_nan(source, name, kind, axis):
-            blank = numbers.is_blank(cells)
-            found[at[blank]] = np.where(
-                _scored_otherwise(source, name, places[blank]), Gap.RUNNING, Gap.BLANK
-            )
-        found[at[numbers.is_nan_or_inf(cells)]] = Gap.NAN
+        blank = numbers.is_blank(source.columns[name])[rows]
+        if len(columns) == 1 and blank.any() and _blank_may_be_nan(source, name, kind, axis):
+            found[blank] = Gap.BLANK
+            found[blank & _scored_otherwise(source, name)[rows]] = Gap.RUNNING
+        if len(at := np.flatnonzero(unscored & ~blank)):
+            cells = source.columns[name].take(np.flatnonzero(rows)[at])
+            found[at[numbers.is_nan_or_inf(cells)]] = Gap.NAN
     return gaps.ravel()
 
 
@@ -56,16 +55,14 @@ def _blank_may_be_nan(source: Source, name: str, kind: str, axis: str | None) ->
     return any(signs) if source.is_frame else all(signs)
 
 
-def _scored_otherwise(source: Source, name: str, places: np.ndarray) -> Bool[np.ndarray, " place"]:
+def _scored_otherwise(source: Source, name: str) -> Mask:
     """Which rows hold another score. An accuracy stays finite when a loss does not, so it shows nothing."""
     own = names.metric(names.without_run(name))
     telling = {"loss"} if own == "loss" else set(names.METRICS)
-    found = np.zeros(len(places), bool)
+    found = np.zeros(len(source.columns[name]), bool)
     for other, column in source.columns.items():
-        is_score = names.metric(names.without_run(other)) in telling and not names.is_spread(other)
-        if len(places) and other != name and is_score:
-            reading = next(iter(numbers.readings([column.take(places)]).values()))
-            found |= np.isfinite(reading.values[0])
+        if other != name and names.metric(names.without_run(other)) in telling and not names.is_spread(other):
+            found |= numbers.looks_finite(column)
     return found
 
 
@@ -77,21 +74,23 @@ def failures(runs: Ragged, size: Flat, score: Flat, gaps: Gaps) -> Bool[np.ndarr
     """
     scored = np.isfinite(score)
 
-    def largest(where: np.ndarray) -> Flat:
-        return runs.spread(np.fmax.reduceat(np.where(where, size, 0), runs.start))
-
-    def count(where: np.ndarray) -> Flat:
-        return runs.spread(runs.sum(where))
+    def largest(where: np.ndarray) -> np.ndarray:
+        return np.fmax.reduceat(np.where(where, size, 0), runs.start)
 
     last = largest(scored)
-    wait, period = size - last, last - largest(scored & (size < last))
-    nan, earlier = gaps == Gap.NAN, wait <= 0
-    nan_fills = 2 * count(nan & earlier) >= np.maximum(count(scored), 3)
-    nan &= ~nan_fills | (wait >= period)
-    blank = (gaps == Gap.BLANK) & (size > largest(gaps == Gap.RUNNING))
-    blank &= (count(~scored & earlier) == 0) | (wait > period)
-    if blank.any():  # the blanks of an attempt that a later one replaced
-        place = np.arange(runs.total)
-        final = runs.spread(np.maximum.reduceat(np.where(scored, place, 0), runs.start))
-        blank &= (place > final) | (size[final] < last)
-    return (nan | blank) & (wait > 0)
+    later = size > runs.spread(last)
+    at = np.flatnonzero(later & ((gaps == Gap.NAN) | (gaps == Gap.BLANK)))
+    failed = np.zeros(runs.total, bool)
+    if not len(at):
+        return failed
+    run = runs.owner[at]
+    wait, period = size[at] - last[run], (last - largest(scored & (size < runs.spread(last))))[run]
+    nan_fills = 2 * runs.sum((gaps == Gap.NAN) & ~later) >= np.maximum(runs.sum(scored), 3)
+    nan_is_due = ~nan_fills[run] | (wait >= period)
+    blank_is_due = (runs.sum(~scored & ~later)[run] == 0) | (wait > period)
+    outlived = size[at] <= largest(gaps == Gap.RUNNING)[run]
+    # Blanks above the row with the last size belong to an attempt that a later one replaced.
+    final = np.maximum.reduceat(np.where(scored, np.arange(runs.total), 0), runs.start)[run]
+    replaced = (at < final) & (size[final] == last[run])
+    failed[at] = np.where(gaps[at] == Gap.NAN, nan_is_due, blank_is_due & ~outlived & ~replaced)
+    return failed

@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal commas, thousands separators, percent signs and `10k`."""
 
+import string
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _MISSING = (
     r"^(|n/?a|n\.a\.|[+-]?(nan|inf|infinity)|null|none|nil|--?|\x{2013}|\x{2014}|\?|#n/a|#div/0!|<na>)$"
 )
 _NAN_OR_INF = r"""(?i)^[\s"']*[+-]?(nan(\(\w*\))?|inf|infinity)[\s"']*$"""
+_NOT_DIGITS = string.ascii_letters + string.punctuation + string.whitespace
 _FORMS = {
     mark: rf"^[+-]?([1-9]\d{{0,2}}([{other} '_]\d{{2,3}})*[{other} '_]\d{{3}}([{mark}]\d*)?( ?[kmbgt])?"
     rf"|(\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d{{1,4}}| ?[kmbgt])?) ?%?$"
@@ -105,7 +107,14 @@ def readings(columns: Sequence[pa.ChunkedArray]) -> dict[str, Reading]:
 
 
 def is_blank(column: pa.ChunkedArray) -> Bool[np.ndarray, " cell"]:
-    return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), "") if is_text(column) else column.is_null())
+    return np.asarray(pc.equal(column, "") if is_text(column) else column.is_null())
+
+
+def looks_finite(column: pa.ChunkedArray) -> Bool[np.ndarray, " cell"]:
+    """Text does if it has a digit, which is far quicker to see than its value."""
+    if not is_text(column):
+        return np.asarray(pc.is_finite(column).fill_null(False))
+    return np.asarray(pc.not_equal(pc.ascii_ltrim(column, _NOT_DIGITS), ""))
 
 
 def is_nan_or_inf(column: pa.ChunkedArray) -> Bool[np.ndarray, " cell"]:

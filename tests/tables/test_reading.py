@@ -194,6 +194,7 @@ def test_a_lightning_log_with_a_learning_rate_monitor(read):
     )
     log = "epoch,lr-Adam,step,train_loss,val_acc,val_loss\n" + "".join(epochs)
     assert read(log, score="val_loss").sizes.tolist() == [[1, 2, 3]]
+    assert not read(log + ",0.1,300,,,\n3,,349,7,,\n", score="val_loss").diverged.any()
     assert read(log, score="val_loss", size="step").sizes.tolist() == [[100, 200, 300]]
     assert read(log, score="train_loss").sizes.tolist() == [[50, 100, 150, 200, 250, 300]]
     assert read("epoch,step,val_loss\n1,125,3\n3,251,2\n5,377,1.5\n").sizes.tolist() == [[2, 4, 6]]
