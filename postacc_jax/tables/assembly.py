@@ -129,13 +129,15 @@ def _appended_note(cause: str, keys: pd.Index, found: dict[int, Appended]) -> st
 
 
 def _without_dead_runs(rows: _Rows, keys: pd.Index, notes: list[str]) -> tuple[_Rows, np.ndarray]:
-    """Also the size at which each curve diverged, which it did if none of its runs outlived that.
+    """Also the size at which each curve diverged, which it did if none of its runs is left.
 
     Otherwise a run that diverged is left out whole, or the mean would jump where it ends.
     """
     runs = rows.runs()
     failed = failures(runs, rows.size, rows.score, rows.gaps)
     diverged_at = divergence(rows.curves(len(keys)), rows.size, rows.score, failed)
+    owner, ended = rows.curve[runs.start], runs.sum(failed) > 0
+    diverged_at[owner[~ended & (runs.sum(np.isfinite(rows.score)) > 1)]] = np.nan
     if len(diverged := np.flatnonzero(~np.isnan(diverged_at))):
         cause = "diverged, as the scores end in NaN or infinity"
         if (rows.gaps[failed] == Gap.BLANK).any():
@@ -146,8 +148,7 @@ def _without_dead_runs(rows: _Rows, keys: pd.Index, notes: list[str]) -> tuple[_
         count = np.bincount(rows.curve[skipped])
         cause = "scores that are NaN or infinite are left out where the curve goes on"
         notes.append(_note(cause, keys, np.flatnonzero(count), lambda curve: f" ({count[curve]:,})"))
-    owner = rows.curve[runs.start]
-    dead = (runs.sum(failed) > 0) & np.isnan(diverged_at[owner])
+    dead = ended & np.isnan(diverged_at[owner])
     if dead.any():
         lost, total = np.bincount(owner[dead]), np.bincount(owner)
         cause = "seeds or folds that diverged are left out of the mean"

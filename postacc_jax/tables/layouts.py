@@ -16,7 +16,7 @@ _MOST_TAGS = 100
 def rearranged(source: Source, size: str | None, score: str | None, by: list[str]) -> Source:
     """The table in the usual layout. Columns that the user named stay as they are."""
     named = {match(name, source.columns) for name in (size, score, *by) if name}
-    source = _without_bands(source, named)
+    source = _without_total(_without_bands(source, named))
     return _spread_tags(source if size else _gather_sizes(source), score, named)
 
 
@@ -25,6 +25,18 @@ def _without_bands(source: Source, named: set[str | None]) -> Source:
     columns = source.columns.items()
     bands = ("__MIN", "__MAX", " - _step")
     return source._replace(columns={n: v for n, v in columns if n in named or not n.endswith(bands)})
+
+
+def _without_total(source: Source) -> Source:
+    """A spreadsheet's row of sums, below the data."""
+    for column in filter(numbers.is_text, source.columns.values()):
+        filled = [cell for cell in column[-5:].to_pylist() if cell.strip()]
+        if filled and names.words(filled[-1]) in (("total",), ("totals",), ("sum",), ("grand", "total")):
+            row = pc.index(column, filled[-1]).as_py()
+            below = (other[row + 1 :] for other in source.columns.values())
+            if all(numbers.is_blank(cells).all() for cells in below):
+                return source._replace(columns={name: cells[:row] for name, cells in source.columns.items()})
+    return source
 
 
 def _gather_sizes(source: Source) -> Source:

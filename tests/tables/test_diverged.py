@@ -96,6 +96,11 @@ def test_a_seed_that_diverged_is_left_out_and_named(read):
     assert read(seeds.format("nan")).diverged_at.tolist() == [3]
 
 
+def test_a_curve_lives_while_one_of_its_folds_does(read):
+    curves = read("fold,words,loss\n0,4000,3\n0,8000,2\n1,4003,4\n1,8003,nan\n")
+    assert (curves.diverged.any(), curves.score.tolist()) == (False, [3, 2])
+
+
 def test_a_run_that_diverged_at_once(read):
     with pytest.raises(pa.InputError, match="the run diverged at once, as 'loss' is NaN"):
         read("epoch,loss\n1,nan\n2,nan\n")

@@ -58,6 +58,7 @@ def with_header(header):
         pd.concat(FRAME.assign(fold=i, accuracy=FRAME["accuracy"] + i) for i in (-1, 1)).to_csv(index=False),
         FRAME.assign(coverage=[1, None, 1, 1, 2, 1]).to_csv(index=False),
         CLEAN + "# crf,30000,10\n",
+        CLEAN + "Total,70000,510.125\n,,\n",
         CLEAN + "crf,40000,\ncrf,80000,n/a\n",
         "Accuracy\n" + WIDE.to_csv(),
         "Accuracy\n" + WIDE.assign(mean=WIDE.mean(axis=1), cost=[70, 80, 90]).to_csv(),
