@@ -12,6 +12,7 @@ from scipy.optimize import curve_fit, least_squares
 import postacc_jax as pa
 from bench.data import PAPER, PLAIN, RECENT
 from bench.oracle import compare, random_trends
+from postacc_jax.curves import KINDS
 
 FAMILIES = {
     "pow3": (lambda x, a, b, c: c - a * x**-b, (300, 0.5, 97)),
@@ -176,6 +177,49 @@ def test_a_wrong_declaration_is_refused(fn, options, message):
         pa.fit_traces(
             pa.Curves(X, exact("pow3")), pa.Pattern("mine", fn, {"a": (0, 9), "b": (0.1, 2)}, **options)
         )
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"name": None}, "name takes letters"),
+        ({"fn": "a * x"}, "its function must take"),
+        ({"ranges": [(0, 9), (0, 2)]}, "ranges must be a dict"),
+        ({"ranges": {"a": 9, "b": (0, 2)}}, r"must be \(low, high\)"),
+        ({"ranges": {"a": (0, 1, 9), "b": (0, 2)}}, r"must be \(low, high\)"),
+        ({"ranges": {"a": ("0", "9"), "b": (0, 2)}}, "must be two numbers"),
+        ({"ranges": {"a": (np.nan, 9), "b": (0, 2)}}, "is empty"),
+        ({"linear": None}, "linear must be a list"),
+        ({"linear": "top"}, "'top' is not one of"),
+        ({"relative": [1]}, "1 is not one of"),
+        ({"start": [1, 2]}, "start must be a dict"),
+        ({"start": {"b": np.nan}}, "finite number"),
+        ({"starts": 2.5}, "whole number"),
+        ({"tolerance": "tight"}, "the tolerance"),
+        ({"sizes_above": None}, "sizes_above"),
+        ({"kinds": ["accuracy"]}, "unknown kind 'accuracy'"),
+    ],
+)
+def test_a_wrong_argument_is_refused_at_once(wrong, message):
+    right = {"name": "mine", "fn": lambda x, a, b: a * x**b, "ranges": {"a": (0, 9), "b": (0.1, 2)}}
+    with pytest.raises(pa.InputError, match=message):
+        pa.Pattern(**right | wrong)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"pattern": 3}, {"start": 0.5}, {"start": {"b": "half"}}, {"start": {"a": 1}}]
+)
+def test_a_wrong_pattern_or_start_is_refused(wrong):
+    with pytest.raises(pa.InputError, match="pattern"):
+        pa.fit_traces(pa.Curves(X, exact("pow3")), **wrong)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_name_needs_no_list(kind):
+    ranges = {"top": (0, 9), "p": (0.1, 2)}
+    mine = pa.Pattern("mine", lambda x, top, p: top * x**p, ranges, linear="top", kinds=kind)
+    assert mine.linear == ("top",)
+    assert [other for other in KINDS if mine.applies_to(other)] == [kind]
 
 
 NIST = {

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import postacc_jax as pa
 from bench.data import PAPER, RECENT, from_family, synthetic
 from bench.oracle import compare
-from postacc_jax.solvers import legs
+from postacc_jax.solvers import long_curves
 from postacc_kernels import backend, powers
 from postacc_kernels.grid import radau
 
@@ -68,8 +68,8 @@ def test_awkward_curves_reach_the_optimum_of_a_dense_scan(sizes, anchor, recency
 @pytest.mark.parametrize("name", ["pow3", "pow2", "exp3", "ilog3"])
 @both_settings
 def test_tracked_trends_equal_scipys(name, settings, monkeypatch):
-    scans, scan = [], legs._Batch.scan
-    monkeypatch.setattr(legs._Batch, "scan", lambda *arguments: scans.append(1) or scan(*arguments))
+    scans, scan = [], long_curves._Lanes.scan
+    monkeypatch.setattr(long_curves._Lanes, "scan", lambda *arguments: scans.append(1) or scan(*arguments))
     traces = pa.fit_traces(pa.Curves(*from_family(name, 1, 1600)), name, **settings)
     assert len(scans) <= 2  # of 12 blocks
     for found in compare(traces, [400, 577, 1600], 2):
@@ -77,7 +77,7 @@ def test_tracked_trends_equal_scipys(name, settings, monkeypatch):
         assert found.forecast_gap < 1e-4
 
 
-def test_a_flat_fit_hands_no_rough_sums_to_the_next_leg():
+def test_a_flat_fit_hands_no_rough_sums_to_the_next_segment():
     """Under high recency a steep basis' sums change by orders of magnitude from one shape to the next."""
     x = np.arange(1.0, 578)
     y = np.array([98 - 5 * x**-2 - np.random.default_rng(seed).normal(0, 0.1, len(x)) for seed in (94, 3)])
@@ -120,7 +120,7 @@ def test_three_points_keep_the_error_of_any_quadratic(seed):
     quadratic = np.polynomial.Polynomial(rng.normal(size=3))
     with jax.enable_x64(True):
         terms = radau.terms(*(v[:, None, None] for v in (t, y, weight)))
-        rule = radau.Rule._make(np.ravel(v) for v in radau.rule(terms.sum(axis=0, keepdims=True)))
+        rule = radau.RadauNodes._make(np.ravel(v) for v in radau.nodes(terms.sum(axis=0, keepdims=True)))
     assert_allclose(
         rule.weight @ (rule.y - quadratic(rule.t)) ** 2 + rule.leftover, weight @ (y - quadratic(t)) ** 2
     )

@@ -130,8 +130,8 @@ def test_a_power_law_is_recovered_on_any_grid(b, first, ratio):
 
 def test_new_lengths_and_settings_compile_nothing():
     pa.fit_traces(pa.Curves(*synthetic(1, 200)))
-    compiled = running.advance._cache_size()
+    compiled = running.scan_block._cache_size()
     for levels in (7, 300):
         pa.fit_traces(pa.Curves(*synthetic(2, levels), "percent_error"), anchor=levels)
         pa.fit_traces(pa.Curves(*synthetic(3, levels)), anchor=0.5)
-    assert running.advance._cache_size() <= compiled + 2
+    assert running.scan_block._cache_size() <= compiled + 2

@@ -54,6 +54,11 @@ def test_a_trend_through_all_its_observations_has_no_error():
     assert pa.fit_traces(pa.Curves(x, 98 - 900 * x**-0.47), **PLAIN).sse[0, -1] == 0
 
 
+def test_a_straight_fall_keeps_all_its_error():
+    x = np.arange(1e6, 1e6 + 3)
+    assert_allclose(pa.fit_traces(pa.Curves(x, [80, 79, 78]), "exp3", **PLAIN).sse[0, -1], 2)
+
+
 def late_curves(first, span):
     """Convex, straight and concave rises of 20 points, on sizes from `first` to `first * (1 + span)`."""
     share, bend = np.linspace(0, 1, 12), np.array([[-1], [1e-3], [3]])

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from postacc_kernels.backend import Either
+from postacc_kernels.backend import AnyArray
 from postacc_kernels.powers import call_with_log
 
-Params = Sequence[Float[Either, "..."]]
+Params = Sequence[Float[AnyArray, "..."]]
 
 
 class Bounds(NamedTuple):
@@ -58,7 +58,7 @@ class Fit(NamedTuple):
     first_log_x: Array
 
 
-class Model(NamedTuple):
+class RegressionModel(NamedTuple):
     """`fn(x, target, *params)` and its `limit(target, *params)` at infinite x, both elementwise.
 
     `target` is the value that the limit is drawn to. Both functions are affine in the `linear` parameters.
@@ -84,8 +84,12 @@ class Model(NamedTuple):
         by_index = dict(zip(self.nonlinear + self.linear, (*nonlinear, *linear), strict=True))
         return [by_index[i] for i in range(len(self.bounds))]
 
-    def decode(self, coordinates: Params, first_x: Either, xp: ModuleType = jnp) -> list[Array]:
-        """The nonlinear parameters at a solver's coordinates."""
+    def decode(self, coordinates: Params, first_x: AnyArray, xp: ModuleType = jnp) -> list[Array]:
+        """The nonlinear parameters at a solver's coordinates.
+
+        A coordinate u stands for `exp(u)` in a positive range, for `low + u * (high - low)` where `low` is a
+        function, and otherwise for itself. A relative parameter is that times `first_x`.
+        """
         params: dict[int, Array] = {}
         for i, u in zip(self.nonlinear, coordinates, strict=True):
             low, high, relative = bounds = self.bounds[i]
@@ -109,3 +113,6 @@ class Model(NamedTuple):
                 u = np.log(np.maximum(u, low))
             coordinates.append(np.clip(u, *bounds.box))
         return coordinates
+
+
+Model = RegressionModel

@@ -2,6 +2,11 @@
 
 On a CPU, its float64 `pow` is a scalar library call of 14 ns and its `exp` a vector loop of 1.5 ns.
 With the logarithm of the first argument at hand, `(x / d) ** b` then costs one `exp` for each point.
+
+`call_with_log` interprets a jaxpr, which is not JAX's stable interface. It relies on `jax.extend.core.Literal`, on
+`Primitive.bind` with `get_bind_params`, and on `x ** b`, `jnp.log`, `*` and `/` being traced to primitives named
+pow, log, mul and div. Under other names the values would stay right, and the speed would go.
+tests/test_jax_internals.py checks all this.
 """
 
 import math
@@ -30,7 +35,7 @@ def log(x: Float[Array, "..."]) -> Float[Array, "..."]:
 
 
 def whole_powers(values: Float[Array, "row 1 lane"], exponents: np.ndarray) -> Float[Array, "row power lane"]:
-    """By squaring, in one loop."""
+    """`values ** exponents` for whole exponents, by squaring, in one loop."""
     bits = range(int(exponents.max()).bit_length())
     factors = (jnp.where(exponents[None, :, None] >> i & 1 == 1, values ** (1 << i), 1.0) for i in bits)
     return reduce(jnp.multiply, factors)

@@ -9,16 +9,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from postacc_kernels.backend import Either, compiled, keep
+from postacc_kernels.backend import AnyArray, compiled, materialize
 
-State = TypeVar("State")
+Carry = TypeVar("State")
 
 
 class Points(NamedTuple):
-    x: Float[Either, "row lane"]
-    y: Float[Either, "row lane"]
-    weight: Float[Either, "row lane"]
-    first: Bool[Either, "row lane"]  # a new series starts here
+    x: Float[AnyArray, "row lane"]
+    y: Float[AnyArray, "row lane"]
+    weight: Float[AnyArray, "row lane"]
+    first: Bool[AnyArray, "row lane"]  # a new series starts here
 
 
 def accumulate(
@@ -34,7 +34,7 @@ def accumulate(
     return chain(carried, factor, term)
 
 
-def hold(
+def forward_fill(
     carried: Float[Array, "1 ..."], take: Bool[Array, "row ..."], values: Float[Array, "row ..."]
 ) -> Float[Array, "row ..."]:
     """The value of the latest row where `take` is set."""
@@ -42,36 +42,37 @@ def hold(
 
 
 def previous(carried: Float[Array, "1 ..."], values: Float[Array, "row ..."]) -> Float[Array, "row ..."]:
+    """`values[i - 1]`, with `carried` before the first row."""
     return carried if len(values) == 1 else jnp.concatenate([carried, values[:-1]])
 
 
 def running_mean(
     carried: Float[Array, "1 ..."], first: Array, old: Array, new: Array, values: Float[Array, "row ..."]
 ) -> tuple[Float[Array, "row ..."], Float[Array, "row ..."]]:
-    """The weighted mean, and each value's distance from the mean before it. The shares sum to 1."""
+    """`mean[i] = old[i] * mean[i - 1] + new[i] * values[i]` with `old + new = 1`, and `values[i] - mean[i - 1]`."""
     if len(values) > 1:
         mean = accumulate(carried, old, new * values)
         return mean, jnp.where(first, 0.0, values - previous(carried, mean))
     # One pass less through memory, and an update in place.
-    step = keep(values - jnp.where(first, 0.0, carried))
+    step = materialize(values - jnp.where(first, 0.0, carried))
     return jnp.where(first, step, carried + new * step), step
 
 
-def walk(
-    step: Callable[[State, Any], tuple[State, Any]],
+def scan_rows(
+    step: Callable[[Carry, Any], tuple[Carry, Any]],
     stride: int,
-    state: State,
+    state: Carry,
     out: Any,
     inputs: Any,
     rows: int,
     axis: int = 0,
-) -> tuple[State, Any]:
+) -> tuple[Carry, Any]:
     """Feeds the first `rows` of the inputs to `step`, `stride` at a time, and writes its results to `out`.
 
     `step` returns the state after each of its rows, or after the last.
     """
 
-    def body(i: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
+    def body(i: Array, carried: tuple[Carry, Any]) -> tuple[Carry, Any]:
         state, out = carried
         take = partial(lax.dynamic_slice_in_dim, slice_size=stride, axis=axis, allow_negative_indices=False)
         put = partial(lax.dynamic_update_slice_in_dim, start_index=i, axis=0, allow_negative_indices=False)
@@ -82,19 +83,19 @@ def walk(
 
 
 @compiled("step", "stride", donate=("out",))
-def advance(
-    step: Callable[..., tuple[State, Any]],
+def scan_block(
+    step: Callable[..., tuple[Carry, Any]],
     stride: int,
-    state: State,
+    state: Carry,
     out: Any,
     points: Points,
     rows: int,
     *args: Any,
-) -> tuple[State, Any]:
-    """`walk` on points that are given as (lane, row)."""
+) -> tuple[Carry, Any]:
+    """`scan_rows` on points that are given as (lane, row)."""
 
-    def feed(state: State, block: Points) -> tuple[State, Any]:
-        x, y, weight, first = keep(jax.tree.map(jnp.transpose, block))
+    def feed(state: Carry, block: Points) -> tuple[Carry, Any]:
+        x, y, weight, first = materialize(jax.tree.map(jnp.transpose, block))
         return step(state, Points(x, y, jnp.ones_like(x) if weight is None else weight, first), *args)
 
-    return walk(feed, stride, state, out, points, rows, 1)
+    return scan_rows(feed, stride, state, out, points, rows, 1)

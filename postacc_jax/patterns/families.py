@@ -68,6 +68,8 @@ def find_pattern(pattern: str | Pattern) -> Pattern:
     """A pattern, given itself, its built-in name or `module:name`."""
     if isinstance(pattern, Pattern):
         return pattern
+    if not isinstance(pattern, str):
+        raise InputError(f"a pattern is a name or a postacc_jax.Pattern, not a {type(pattern).__name__}")
     if ":" not in pattern:
         if pattern not in PATTERNS:
             raise InputError(

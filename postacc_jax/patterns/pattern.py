@@ -3,9 +3,10 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from numbers import Integral, Real
 from typing import Any
 
 import jax
@@ -16,9 +17,16 @@ from jaxtyping import Array
 from postacc_jax.errors import InputError
 from postacc_jax.patterns.structure import Structure, probe
 from postacc_kernels.general.starts import spread
-from postacc_kernels.model import Bounds, Model
+from postacc_kernels.model import Bounds, RegressionModel
 
 Range = tuple[float | Callable[[dict[str, Any]], Any], float]
+
+KIND_NAMES = ("percent", "fraction", "percent_error", "error", "loss", "reward")
+
+
+def _is_number(value: Any) -> bool:
+    """Python's, NumPy's or JAX's."""
+    return isinstance(value, Real) or (isinstance(value, (np.ndarray, jax.Array)) and value.shape == ())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,43 +70,92 @@ class Pattern:
     kinds: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"\w[\w-]*", self.name):
+        if not (isinstance(self.name, str) and re.fullmatch(r"\w[\w-]*", self.name)):
             raise InputError(f"a pattern's name takes letters, digits, _ and -, not {self.name!r}")
-        if self.starts is not None and not (2 <= self.starts <= 10_000 or (self.starts == 0 and self.start)):
-            raise self._refusal("starts must be from 2 to 10,000, or 0 with a start")
+        if not isinstance(self.ranges, Mapping) or not all(isinstance(name, str) for name in self.ranges):
+            raise self._refusal("ranges must be a dict from each parameter's name to (low, high)")
         if not self.ranges:
             raise self._refusal("it has no parameters")
         try:
             inspect.signature(self.fn).bind(0, **self._arguments(self.fn, 0, self.names))
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise self._refusal(
                 f"its function must take a size and {', '.join(self.names)}: {error}"
             ) from None
         if not (self.asymptote is None or isinstance(self.asymptote, str) or callable(self.asymptote)):
             raise self._refusal('its asymptote must be a parameter\'s name, "bound" or a function')
-        named = [self.asymptote] if isinstance(self.asymptote, str) and self.asymptote != "bound" else []
-        self.check_names([*self.linear, *self.relative, *named, *(self.start or ())])
-        for name, (low, high) in self.ranges.items():
-            if low is None or high is None:
-                raise self._refusal(f"write an open end of the range of {name} as math.inf or -math.inf")
-            if name in self.linear and (callable(low) or name in self.relative):
-                raise self._refusal(f"the range of the linear parameter {name} must be two plain numbers")
-            if not (math.isfinite(high) if callable(low) else low < high):
-                raise self._refusal(f"the range of {name} is empty, or has a function and an infinite end")
+        if isinstance(self.asymptote, str) and self.asymptote != "bound":
+            self._check_names([self.asymptote])
+        for option in ("linear", "relative"):
+            object.__setattr__(self, option, self._listed(option, self.names))
+            self._check_names(getattr(self, option))
+        for name in self.names:
+            self._check_range(name)
+        self._check_options()
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(f"pattern {self.name}: {cause}")
 
-    def check_names(self, names: Sequence[str]) -> None:
-        for name in set(names) - set(self.names):
-            raise self._refusal(f"{name!r} is not one of its parameters, {', '.join(self.names)}")
+    def _listed(self, option: str, known: Sequence[str]) -> tuple[str, ...]:
+        """An option's names. A string is one name, or else a name for each of its letters."""
+        value = getattr(self, option)
+        if not isinstance(value, Collection):
+            raise self._refusal(f"{option} must be a list of names, not {value!r}")
+        one = isinstance(value, str) and (value in known or not set(value) <= set(known))
+        return (value,) if one else tuple(value)
+
+    def _check_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.names:
+                raise self._refusal(f"{name!r} is not one of its parameters, {', '.join(self.names)}")
+
+    def _check_range(self, name: str) -> None:
+        try:
+            low, high = self.ranges[name]
+        except (TypeError, ValueError):
+            raise self._refusal(
+                f"the range of {name} must be (low, high), not {self.ranges[name]!r}"
+            ) from None
+        if low is None or high is None:
+            raise self._refusal(f"write an open end of the range of {name} as math.inf or -math.inf")
+        if not ((callable(low) or _is_number(low)) and _is_number(high)):
+            raise self._refusal(f"the range of {name} must be two numbers, not {self.ranges[name]!r}")
+        if name in self.linear and (callable(low) or name in self.relative):
+            raise self._refusal(f"the range of the linear parameter {name} must be two plain numbers")
+        if not (math.isfinite(high) if callable(low) else low < high):
+            raise self._refusal(f"the range of {name} is empty, or has a function and an infinite end")
+
+    def _check_options(self) -> None:
+        if self.start is not None:
+            self.check_start(self.start)
+        if self.starts is not None and not (
+            isinstance(self.starts, Integral)
+            and (2 <= self.starts <= 10_000 or (self.starts == 0 and self.start))
+        ):
+            raise self._refusal("starts must be a whole number from 2 to 10,000, or 0 with a start")
+        if not (_is_number(self.tolerance) and 0 <= self.tolerance < 1):
+            raise self._refusal(f"the tolerance must be at least 0 and under 1, not {self.tolerance!r}")
+        if not (_is_number(self.sizes_above) and math.isfinite(self.sizes_above)):
+            raise self._refusal(f"sizes_above must be a finite number, not {self.sizes_above!r}")
+        if self.kinds is not None:
+            for kind in self._listed("kinds", KIND_NAMES):
+                if kind not in KIND_NAMES:
+                    raise self._refusal(f"unknown kind {kind!r}: choose from {', '.join(KIND_NAMES)}")
+
+    def check_start(self, start: Mapping[str, float]) -> None:
+        if not isinstance(start, Mapping):
+            raise self._refusal(f"a start must be a dict from parameters' names to values, not {start!r}")
+        self._check_names(start)
+        for name, value in start.items():
+            if not (_is_number(value) and math.isfinite(value)):
+                raise self._refusal(f"the start of {name} must be a finite number, not {value!r}")
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.ranges)
 
     def applies_to(self, kind: str) -> bool:
-        return self.kinds is None or kind in self.kinds
+        return self.kinds is None or kind in self._listed("kinds", KIND_NAMES)
 
     def _arguments(self, fn: Callable[..., Any], bound: Any, params: Sequence[Any]) -> dict[str, Any]:
         given = {"bound": bound} if "bound" in inspect.signature(fn).parameters else {}
@@ -121,7 +178,7 @@ class Pattern:
     @cached_property
     def structure(self) -> Structure:
         bounds = tuple(map(self._bounds, self.names))
-        model = Model(self._value, self._limit if self.asymptote else None, bounds, ())
+        model = RegressionModel(self._value, self._limit if self.asymptote else None, bounds, ())
         try:
             return probe(model, [i for i, name in enumerate(self.names) if name in self.linear])
         except InputError as error:
@@ -156,7 +213,7 @@ class Pattern:
         )
         return f"{facts} {' '.join(f'{v:.8g}' for v in values)}"
 
-    def model(self, mirror: Callable[[float], float]) -> Model:
+    def model(self, mirror: Callable[[float], float]) -> RegressionModel:
         """The family for the solvers. An additive constant is a score, so its range is mirrored like one."""
         model, offset = self.structure.model, self.structure.offset
         if offset is None:

@@ -1,4 +1,7 @@
-"""Finds out, by evaluating a declared function, which solver may fit it."""
+"""Finds out, by evaluating a declared function, which solver may fit it.
+
+`_affine` reads a jaxpr, like `postacc_kernels.powers`, and relies on the primitives' names add, sub, neg, mul and div.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -9,17 +12,17 @@ from jax.extend.core import Literal
 
 from postacc_jax.errors import InputError
 from postacc_kernels.general.starts import spread
-from postacc_kernels.grid.basis import Grid
-from postacc_kernels.grid.peak import MAX_NODES, STENCIL
-from postacc_kernels.model import Model
+from postacc_kernels.grid.basis import ShapeGrid
+from postacc_kernels.grid.interpolation import MAX_NODES, STENCIL
+from postacc_kernels.model import RegressionModel
 
 _SAMPLES = 48
 
 
 class Structure(NamedTuple):
-    model: Model
+    model: RegressionModel
     offset: int | None  # the parameter that is an additive constant
-    grid: Grid | None  # None if the family needs the general solver
+    grid: ShapeGrid | None  # None if the family needs the general solver
 
 
 def _same(left: np.ndarray, right: np.ndarray | float, scale: np.ndarray | float = 1.0) -> bool:
@@ -39,7 +42,7 @@ def _affine(program: Any, chosen: list[int]) -> bool:
     return all(isinstance(v, Literal) or degrees.get(v, 0) <= 1 for v in program.outvars)
 
 
-def _with_linear(model: Model, linear: list[int]) -> Model:
+def _with_linear(model: RegressionModel, linear: list[int]) -> RegressionModel:
     """Traces the functions, and chooses the parameters to solve in closed form."""
     x, size = np.ones(_SAMPLES), len(model.bounds)
     try:
@@ -61,7 +64,7 @@ def _with_linear(model: Model, linear: list[int]) -> Model:
 
 
 @np.errstate(all="ignore")
-def probe(model: Model, linear: list[int]) -> Structure:
+def probe(model: RegressionModel, linear: list[int]) -> Structure:
     """Checks the declaration and looks for the form that the grid solver takes."""
     model = _with_linear(model, linear)
     x = np.geomspace(1.5, 5000, _SAMPLES)
@@ -120,14 +123,20 @@ def probe(model: Model, linear: list[int]) -> Structure:
             return general
         basis = bases[amplitudes[0]]
         if not shape:
-            return general._replace(grid=Grid(model, amplitudes[0], 1.0, offset, 0, 1))
+            return general._replace(
+                grid=ShapeGrid(
+                    model, amplitude=amplitudes[0], sign=1.0, offset=offset, squares=0, per_octave=1
+                )
+            )
         bounds = model.bounds[model.nonlinear[0]]
         if not bounds.logarithmic or not math.isfinite(bounds.high):
             return general
         sign = float(np.sign(np.nansum(basis)))
         for squares in (1, -1):
             squared = evaluate((mix == 0) * 1.0, [shape[0] * 2.0**squares])
-            grid = Grid(model, amplitudes[0], sign, offset, squares, 4)
+            grid = ShapeGrid(
+                model, amplitude=amplitudes[0], sign=sign, offset=offset, squares=squares, per_octave=4
+            )
             if _same(sign * squared, basis**2, basis**2 + 1e-200) and STENCIL <= grid.nodes <= MAX_NODES:
                 return general._replace(grid=grid)
         return general

@@ -1,13 +1,13 @@
 """Fitting every trend of a batch: blocks, scheduling and restarts."""
 
 from postacc_jax.solvers.choice import estimate_cost, solve
-from postacc_jax.solvers.problems import OCTAVE, Compressed
+from postacc_jax.solvers.problems import OCTAVE, CompressedPrefixes
 from postacc_jax.solvers.settings import Settings, check_lengths, checked_number
 from postacc_jax.solvers.trends import Family, Status, Trends
 
 __all__ = [
     "OCTAVE",
-    "Compressed",
+    "CompressedPrefixes",
     "Family",
     "Settings",
     "Status",

@@ -10,7 +10,7 @@ from postacc_jax.patterns import Pattern
 from postacc_jax.solvers.general import GeneralFit, in_groups
 from postacc_jax.solvers.gridded import fit_on_grid
 from postacc_jax.solvers.robust import fit_robustly
-from postacc_jax.solvers.search import Strategy
+from postacc_jax.solvers.search import SearchStrategy
 from postacc_jax.solvers.settings import Settings
 from postacc_jax.solvers.trends import Family, Status, Trends
 
@@ -21,7 +21,7 @@ def solve(
     curves: Curves, pattern: Pattern, settings: Settings, start: Mapping[str, float] | None = None
 ) -> Trends:
     """Every trend of the curves, on their flat axis. `start` adds a starting point, by parameter name."""
-    strategy = Strategy.of(pattern, start)
+    strategy = SearchStrategy.of(pattern, start)
     if not pattern.applies_to(curves.kind) or not curves.layout.total:
         return Trends.blank(len(pattern.names), (curves.layout.total,), Status.NOT_APPLICABLE)
     family, grid = Family.of(pattern, curves.scale), pattern.structure.grid

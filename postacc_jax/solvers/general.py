@@ -14,14 +14,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from postacc_jax.curves import Curves
 from postacc_jax.parallel import in_blocks, in_parallel, worker_count
-from postacc_jax.solvers.problems import OCTAVE, Compressed, Table
-from postacc_jax.solvers.search import KEPT, TURNS, Strategy, conclude, distinct, explore
+from postacc_jax.solvers.descent import Descent, Starts, select
+from postacc_jax.solvers.problems import OCTAVE, CompressedPrefixes, ProblemBatch
+from postacc_jax.solvers.search import KEPT, TURNS, SearchStrategy, converge, distinct, explore
 from postacc_jax.solvers.settings import Settings
-from postacc_jax.solvers.solver import Solver, Starts, select
 from postacc_jax.solvers.trends import Family, Status, Trends
-from postacc_kernels.backend import compiled, keep
+from postacc_kernels.backend import compiled, materialize
 from postacc_kernels.general import panels, projection
-from postacc_kernels.general.levenberg import Results
+from postacc_kernels.general.levenberg import Solutions
 from postacc_kernels.model import Fit
 
 _GROUP = 1 << 16  # trends that a thread holds at a time
@@ -46,28 +46,39 @@ def _assess(
     target: Array,
     problems: projection.Problems,
     quartic: Float[Array, "problem panel"],
-    results: Results,
+    solutions: Solutions,
     size: Float[Array, " problem"],
     level: Int[Array, " problem"],
 ) -> tuple[Trends, Bool[Array, " problem"]]:
     """The trends, and whether their panels were too wide for them."""
     model, first = family.model, problems.first_x
-    params = model.join(model.decode(list(results.coordinates.T), first), list(results.linear.T))
-    params = keep(params)
-    values = keep(model.value(jnp.exp(problems.log_x), problems.log_x, target, [p[:, None] for p in params]))
+    params = model.join(model.decode(list(solutions.coordinates.T), first), list(solutions.linear.T))
+    params = materialize(params)
+    values = materialize(
+        model.value(jnp.exp(problems.log_x), problems.log_x, target, [p[:, None] for p in params])
+    )
     spread = jnp.square(problems.root_weight * (problems.y - problems.y[:, :1]))[:, :-1].sum(axis=1)
     # Against the noise, an error E moves the squared error by about sqrt(E * sse / level): allow 2e-4 of it.
-    allowed = jnp.minimum(4e-8 * level, 1e-4) * results.sse + 1e-14 * spread
+    allowed = jnp.minimum(4e-8 * level, 1e-4) * solutions.sse + 1e-14 * spread
     rough = panels.error(problems.log_x, values, quartic) > allowed
-    fit = Fit(params, results.sse, results.at_bound, level, size, jnp.log(size), first, jnp.log(first))
-    return family.report(fit, target, results.converged & ~rough), rough
+    fit = Fit(
+        params=params,
+        sse=solutions.sse,
+        at_bound=solutions.at_bound,
+        length=level,
+        x=size,
+        log_x=jnp.log(size),
+        first_x=first,
+        first_log_x=jnp.log(first),
+    )
+    return family.report(fit, target, solutions.converged & ~rough), rough
 
 
 class GeneralFit:
     """Fills `out` with trends of some curves."""
 
     def __init__(
-        self, curves: Curves, family: Family, settings: Settings, strategy: Strategy, out: Trends
+        self, curves: Curves, family: Family, settings: Settings, strategy: SearchStrategy, out: Trends
     ) -> None:
         self.curves, self.family, self.settings, self.out = curves, family, settings, out
         self.strategy = strategy
@@ -75,29 +86,30 @@ class GeneralFit:
         self.coordinates = np.zeros((curves.layout.total, len(self.model.nonlinear)))
         self.rough = np.zeros(curves.layout.total, bool)
 
-    def compress(self, span: float) -> Compressed:
+    def compress(self, span: float) -> CompressedPrefixes:
         anchor = self.family.anchor(self.settings)
-        return Compressed(self.curves, anchor, self.settings.recency, span)
+        return CompressedPrefixes(self.curves, anchor, self.settings.recency, span)
 
-    def record(self, table: Table, results: Results) -> None:
-        """Keeps the first of each problem's results."""
-        results = select(results, np.s_[:, 0])
+    def record(self, batch: ProblemBatch, solutions: Solutions) -> None:
+        """Keeps the first of each problem's solutions."""
+        solutions = select(solutions, np.s_[:, 0])
         arrays = (
-            table.problems,
-            table.quartic,
-            results,
-            self.curves.size[table.trends],
-            self.level[table.trends],
+            batch.problems,
+            batch.quartic,
+            solutions,
+            self.curves.size[batch.trends],
+            self.level[batch.trends],
         )
-        trends, rough = in_blocks(partial(_assess, self.family, self.target), arrays, table.capacity // 8)
+        trends, rough = in_blocks(partial(_assess, self.family, self.target), arrays, batch.capacity // 8)
         for flat, values in zip(jax.tree.leaves(self.out), jax.tree.leaves(trends), strict=True):
-            flat[table.trends] = values
-        self.coordinates[table.trends], self.rough[table.trends] = results.coordinates, rough
+            flat[batch.trends] = values
+        self.coordinates[batch.trends], self.rough[batch.trends] = solutions.coordinates, rough
 
-    def solver(self, table: Table) -> Solver:
-        return Solver(self.model, table, self.target)
+    def solver(self, batch: ProblemBatch) -> Descent:
+        return Descent(self.model, batch, self.target)
 
     def all_levels(self) -> None:
+        """Searches some levels, and follows their optima through the levels between."""
         levels = _searched_levels(len(self.model.bounds))
         turn = np.searchsorted(levels, self.level, "right") - 1
         behind = np.where(turn < 0, -1, self.level - levels[turn])  # levels since the last search
@@ -110,44 +122,49 @@ class GeneralFit:
             (~precise, finish._replace(tolerance=max(finish.tolerance, 1e-6))),
         ):
             trends = np.flatnonzero(part & (behind > 0))
-            for table in compressed.tables(trends, (behind[trends] - 1) % _CHAIN == 0):
-                heads = ((behind[table.trends] - 1) % _CHAIN == 0) | (np.diff(table.trends, prepend=-2) != 1)
+            for batch in compressed.batches(trends, (behind[trends] - 1) % _CHAIN == 0):
+                heads = ((behind[batch.trends] - 1) % _CHAIN == 0) | (np.diff(batch.trends, prepend=-2) != 1)
                 self.record(
-                    table,
-                    self.solver(table).descend(optima[row[table.trends]], effort, np.flatnonzero(heads)),
+                    batch,
+                    self.solver(batch).descend(optima[row[batch.trends]], effort, np.flatnonzero(heads)),
                 )
         self.narrow_panels()
 
     def _search(
-        self, compressed: Compressed, trends: Int[np.ndarray, " trend"], turn: Int[np.ndarray, " flat"]
+        self,
+        compressed: CompressedPrefixes,
+        trends: Int[np.ndarray, " trend"],
+        turn: Int[np.ndarray, " flat"],
     ) -> Starts:
         """Fits these trends. Gives their optima: the best, and any that is near enough to overtake it."""
         solvers = [
-            (self.solver(table), np.searchsorted(trends, table.trends)) for table in compressed.tables(trends)
+            (self.solver(batch), np.searchsorted(trends, batch.trends))
+            for batch in compressed.batches(trends)
         ]
         optima = np.full((len(trends), KEPT, len(self.model.nonlinear)), np.nan)
         found = optima[:, :0]
         if self.strategy.starts:
             for solver, rows in solvers:
-                optima[rows] = explore(solver, self.strategy.starts, turn[solver.table.trends])
+                optima[rows] = explore(solver, self.strategy.starts, turn[solver.batch.trends])
             earlier = [
                 np.where(turn[trends, None, None] >= n, np.roll(optima, n, 0), np.nan) for n in range(TURNS)
             ]
             found = np.concatenate([*earlier[:2], *(points[:, :1] for points in earlier[2:])], axis=1)
         for solver, rows in solvers:
-            results = conclude(solver, self.strategy, found[rows])
-            self.record(solver.table, results)
-            best = distinct(results, KEPT, 1.5)
+            solutions = converge(solver, self.strategy, found[rows])
+            self.record(solver.batch, solutions)
+            best = distinct(solutions, KEPT, 1.5)
             optima[rows, : best.shape[1]] = best
         return optima if self.model.nonlinear else optima[:, :1]
 
     def polish(self, trends: Int[np.ndarray, " trend"], starts: Starts, span: float = _SPANS[0]) -> None:
         """Fits some trends from the given starts."""
-        for table in self.compress(span).tables(trends):
-            rows = np.searchsorted(trends, table.trends)
-            self.record(table, self.solver(table).descend(starts[rows], self.strategy.finish))
+        for batch in self.compress(span).batches(trends):
+            rows = np.searchsorted(trends, batch.trends)
+            self.record(batch, self.solver(batch).descend(starts[rows], self.strategy.finish))
 
     def narrow_panels(self) -> None:
+        """Fits again, on narrower panels, the trends that bend too sharply for theirs."""
         for span in _SPANS[1:]:
             trends = np.flatnonzero(self.rough & (self.out.status != Status.FAILED))
             if len(trends):
@@ -155,7 +172,11 @@ class GeneralFit:
 
 
 def in_groups(
-    task: Callable[[GeneralFit], None], curves: Curves, family: Family, settings: Settings, strategy: Strategy
+    task: Callable[[GeneralFit], None],
+    curves: Curves,
+    family: Family,
+    settings: Settings,
+    strategy: SearchStrategy,
 ) -> Trends:
     """Runs `task` on groups of the curves, in threads. Gives the trends that it records."""
     layout = curves.layout

@@ -8,10 +8,10 @@ from jaxtyping import Int
 
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import Pattern
-from postacc_jax.solvers.solver import Solver, Starts
-from postacc_kernels.general.levenberg import Effort, Results
+from postacc_jax.solvers.descent import Descent, Starts
+from postacc_kernels.general.levenberg import Effort, Solutions
 from postacc_kernels.general.starts import spread
-from postacc_kernels.model import Model
+from postacc_kernels.model import RegressionModel
 
 KEPT = 2  # optima that a search hands on
 TURNS = 4  # neighbouring levels use different starts, and then try each other's optima
@@ -19,13 +19,13 @@ _THOROUGH = 20  # searches of a curve; later ones have so many observations that
 _NEAR = 0.02  # of a coordinate's range: points this close lead to the same optimum
 
 
-class Strategy(NamedTuple):
+class SearchStrategy(NamedTuple):
     given: list[dict[int, float]]  # starts, by the parameters' indices
     starts: int  # more of them for each search, spread over the ranges
     tolerance: float
 
     @classmethod
-    def of(cls, pattern: Pattern, start: Mapping[str, float] | None) -> "Strategy":
+    def of(cls, pattern: Pattern, start: Mapping[str, float] | None) -> "SearchStrategy":
         """The pattern's own, with one more start if that is given."""
         model = pattern.structure.model
         given = [_by_index(pattern, values) for values in (start, pattern.start) if values is not None]
@@ -40,7 +40,7 @@ class Strategy(NamedTuple):
 
 
 def _by_index(pattern: Pattern, start: Mapping[str, float]) -> dict[int, float]:
-    pattern.check_names(list(start))
+    pattern.check_start(start)
     nonlinear = pattern.structure.model.nonlinear
     for name in (pattern.names[i] for i in nonlinear):
         if name not in start:
@@ -48,30 +48,30 @@ def _by_index(pattern: Pattern, start: Mapping[str, float]) -> dict[int, float]:
     return {i: float(start[pattern.names[i]]) for i in nonlinear}
 
 
-def _default_starts(model: Model) -> int:
+def _default_starts(model: RegressionModel) -> int:
     """A range that gives no scale needs far more."""
     vague = any(np.diff(model.bounds[i].box) > 30 for i in model.nonlinear)
     return len(model.nonlinear) * (96 if vague else 8)
 
 
-def _steps(model: Model, each: float) -> Effort:
+def _steps(model: RegressionModel, each: float) -> Effort:
     """A rough descent, of `each` evaluations for each nonlinear parameter."""
     size = len(model.nonlinear)
     # With many parameters, cautious first steps reach the best optimum more often.
     return Effort(int(each * max(size, 2)), 0.1 if size > 2 else 1e-3, 1e-5)
 
 
-def distinct(results: Results, count: int, within: float = np.inf) -> Starts:
+def distinct(solutions: Solutions, count: int, within: float = np.inf) -> Starts:
     """Up to `count` of the best points: one for each optimum, and none with `within` times the least error."""
-    sse = results.sse
+    sse = solutions.sse
     wanted = sse < within * sse[:, :1] + 1e-300
     wanted[:, 1:] &= sse[:, 1:] > sse[:, :-1] * (1 + 1e-4)
     wanted[:, 0] = True
     order = np.argsort(~wanted, axis=1, kind="stable")[:, :count, None]
-    return np.take_along_axis(np.where(wanted[..., None], results.coordinates, np.nan), order, axis=1)
+    return np.take_along_axis(np.where(wanted[..., None], solutions.coordinates, np.nan), order, axis=1)
 
 
-def explore(solver: Solver, count: int, turn: Int[np.ndarray, " problem"]) -> Starts:
+def explore(solver: Descent, count: int, turn: Int[np.ndarray, " problem"]) -> Starts:
     """Points near the best `KEPT` optima that `count` starts lead to. `turn` numbers a curve's searches."""
     starts = spread(solver.model, TURNS * count).reshape(TURNS, count, -1)[turn % TURNS]
     late, fewer = turn >= _THOROUGH, count if count <= 16 else count // 4
@@ -81,9 +81,9 @@ def explore(solver: Solver, count: int, turn: Int[np.ndarray, " problem"]) -> St
     return distinct(solver.descend(starts, _steps(solver.model, 3.5)), KEPT)
 
 
-def conclude(solver: Solver, strategy: Strategy, found: Starts) -> Results:
+def converge(solver: Descent, strategy: SearchStrategy, found: Starts) -> Solutions:
     """Converges from the given starts and from the best of the points found. As (problem, optimum)."""
-    model, first = solver.model, solver.table.problems.first_x
+    model, first = solver.model, solver.batch.problems.first_x
     if found.shape[1] > KEPT:
         width = np.array([np.diff(model.bounds[i].box)[0] for i in model.nonlinear])
         near = (np.abs(found[:, :, None] - found[:, None]) <= _NEAR * np.where(width > 30, 0, width)).all(

@@ -10,8 +10,8 @@ from jaxtyping import Array, Float
 from postacc_jax.curves import Kind
 from postacc_jax.patterns import Pattern
 from postacc_jax.solvers.settings import Settings
-from postacc_kernels.backend import keep
-from postacc_kernels.model import Fit, Model, Params
+from postacc_kernels.backend import materialize
+from postacc_kernels.model import Fit, Params, RegressionModel
 
 
 class Status(IntEnum):
@@ -44,7 +44,7 @@ class Trends(NamedTuple):
 class Family(NamedTuple):
     """A pattern as it applies to one kind. It is hashable, so kernels are compiled once for each."""
 
-    model: Model
+    model: RegressionModel
     offset: int | None
     sign: int
     sizes_above: float
@@ -88,7 +88,7 @@ class Family(NamedTuple):
         status = jnp.full_like(fit.sse, Status.OK.value)
         for code, condition in reversed(conditions.items()):
             status = jnp.where(condition, code.value, status)
-        status = keep(status)
+        status = materialize(status)
         absent = (status == Status.TOO_FEW.value) | (status >= Status.NOT_APPLICABLE.value)
         sse, slope, *params = (
             jnp.where(absent, jnp.nan, v)

@@ -1,4 +1,7 @@
-"""Standard errors of the parameters, by the linear approximation that SciPy's `curve_fit` and NIST use."""
+"""Standard errors of the parameters, by the linear approximation that SciPy's `curve_fit` and NIST use.
+
+They are `sqrt(diag(inv(J' W J)) * sse / (observations - parameters))`, with J the Jacobian and W the weights.
+"""
 
 from functools import partial
 
@@ -9,7 +12,7 @@ from jaxtyping import Array, Float
 
 from postacc_jax.curves import Curves
 from postacc_jax.parallel import in_blocks, in_parallel
-from postacc_jax.solvers import OCTAVE, Compressed, Family, Settings, Status, Trends
+from postacc_jax.solvers import OCTAVE, CompressedPrefixes, Family, Settings, Status, Trends
 from postacc_kernels.backend import compiled
 from postacc_kernels.general import projection
 
@@ -46,13 +49,13 @@ def standard_errors(
         span = curves.layout.span(group)
         if not wanted[span].any():
             return
-        for table in Compressed(curves[group], anchor, settings.recency, OCTAVE / 2).tables(
+        for batch in CompressedPrefixes(curves[group], anchor, settings.recency, OCTAVE / 2).batches(
             np.flatnonzero(wanted[span])
         ):
-            at = table.trends + span.start
-            arrays = (table.problems, [p[at] for p in trends.params])
+            at = batch.trends + span.start
+            arrays = (batch.problems, [p[at] for p in trends.params])
             variances = in_blocks(
-                partial(_variances, family, curves.scale.target), arrays, table.capacity // 8
+                partial(_variances, family, curves.scale.target), arrays, batch.capacity // 8
             )
             out[at] = np.sqrt(variances * (trends.sse[at] / freedom[at])[:, None])
 

@@ -14,37 +14,37 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from postacc_kernels.backend import Either, keep
+from postacc_kernels.backend import AnyArray, materialize
 from postacc_kernels.running import Points, accumulate
 
 NODES = 4
 RAW = 16  # prefixes up to this length are never compressed
 
 
-class Panel(NamedTuple):
+class PanelNodes(NamedTuple):
     """The panel that a point ends, as it stands at that point. Unused nodes have weight 0."""
 
-    log_x: Float[Either, "*point node"]
-    y: Float[Either, "*point node"]
-    weight: Float[Either, "*point node"]  # before any decay
-    leftover: Float[Either, "*point"]  # decayed to this point, like `quartic`
-    quartic: Float[Either, "*point"]  # the squared error that a cubic leaves of `log(x)**4`
-    opens: Bool[Either, "*point"]  # this point is its panel's first
+    log_x: Float[AnyArray, "*point node"]
+    y: Float[AnyArray, "*point node"]
+    weight: Float[AnyArray, "*point node"]  # before the discount for recency
+    leftover: Float[AnyArray, "*point"]  # discounted to this point, like `quartic`
+    quartic: Float[AnyArray, "*point"]  # the squared error that a cubic leaves of `log(x)**4`
+    opens: Bool[AnyArray, "*point"]  # this point is its panel's first
 
 
-class State(NamedTuple):
+class PanelState(NamedTuple):
     length: Float[Array, "1 lane"]
     opened_at: Float[Array, "1 lane"]  # the count at the panel's first point
     log_x: Float[Array, "1 lane"]
-    squares: Float[Array, "1 lane"]
+    squares: Float[Array, "1 lane"]  # sum(weight * y**2)
     raw: Float[Array, "1 3 node lane"]  # log x, y and weight of the panel's first points
     moments: Float[Array, "1 power lane"]  # of log x, like y measured from the panel's first point
-    y_moments: Float[Array, "1 node lane"]
+    y_moments: Float[Array, "1 node lane"]  # sum(weight * y * log(x)**i)
 
 
-def start(lanes: int) -> State:
+def start(lanes: int) -> PanelState:
     shapes = ((),) * 4 + ((3, NODES), (2 * NODES + 1,), (NODES,))
-    return State._make(np.zeros((1, *shape, lanes)) for shape in shapes)
+    return PanelState._make(np.zeros((1, *shape, lanes)) for shape in shapes)
 
 
 def _recurrence(moments: list[Array]) -> tuple[list[Array], list[Array]]:
@@ -55,37 +55,39 @@ def _recurrence(moments: list[Array]) -> tuple[list[Array], list[Array]]:
         new = [row[i + 2] - centres[-1] * row[i + 1] for i in range(len(row) - 2)]
         if older is not None:
             new = [v - row[0] / older[0] * older[i + 2] for i, v in enumerate(new)]
-        older, row = row, keep(new)
+        older, row = row, materialize(new)
         norms.append(row[0])
         if len(row) > 1:
-            centres.append(keep(row[1] / row[0] - older[1] / older[0]))
+            centres.append(materialize(row[1] / row[0] - older[1] / older[0]))
     return centres, norms
 
 
 def _roots(centres: list[Array], norms: list[Array]) -> Float[Array, "1 node lane"]:
     """The fourth polynomial's roots, rising, by Euler's resolvent cubic."""
     mean = sum(centres[1:], centres[0]) / 4
-    a, b, c, d = keep([centre - mean for centre in centres])
-    u, v, w = keep([norms[i + 1] / norms[i] for i in range(3)])
+    a, b, c, d = materialize([centre - mean for centre in centres])
+    u, v, w = materialize([norms[i + 1] / norms[i] for i in range(3)])
     p = -(a * a + b * b + c * c + d * d) / 2 - u - v - w
     q = -((a * b - u) * (c + d) + (c * d - w) * (a + b) - v * (a + d))
     r = (a * b - u) * (c * d - w) - v * a * d
-    radius = keep(jnp.sqrt(jnp.maximum(p * p + 12 * r, 1e-200)) / 12)
+    radius = materialize(jnp.sqrt(jnp.maximum(p * p + 12 * r, 1e-200)) / 12)
     cosine = (2 * p**3 - 72 * p * r + 27 * q * q) / (3456 * radius**3)
-    angle = keep(jnp.arccos(jnp.clip(cosine, -1, 1)) / 3)
-    cos, sin = keep((radius * jnp.cos(angle), 3**0.5 * radius * jnp.sin(angle)))
+    angle = materialize(jnp.arccos(jnp.clip(cosine, -1, 1)) / 3)
+    cos, sin = materialize((radius * jnp.cos(angle), 3**0.5 * radius * jnp.sin(angle)))
     big, middle = (jnp.sqrt(jnp.maximum(z - p / 6, 1e-200)) for z in (2 * cos, sin - cos))
-    big, middle, small = keep((big, middle, -q / (8 * big * middle)))
+    big, middle, small = materialize((big, middle, -q / (8 * big * middle)))
     signs = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1], [1, -1, -1, 1.0]])[:, None, :, None]
-    return keep(mean[:, None] + sum(s * z[:, None] for s, z in zip(signs, (big, middle, small), strict=True)))
+    return materialize(
+        mean[:, None] + sum(s * z[:, None] for s, z in zip(signs, (big, middle, small), strict=True))
+    )
 
 
-def _quadrature(state: State, width: Array, rise: Array) -> tuple[Array, Array, Array, Array, Array]:
+def _quadrature(state: PanelState, width: Array, rise: Array) -> tuple[Array, Array, Array, Array, Array]:
     """Nodes, their y and their weights, the leftover and the quartic's error."""
     # A trace of uniform weight keeps the problem definite when the points sit in tight clusters.
     # It lies on the chord from the first point to the last, where it adds least to the squared error.
     trace = 1e-10 * state.moments[:, 0]
-    moments = keep([state.moments[:, i] / width**i + trace / (i + 1) for i in range(2 * NODES + 1)])
+    moments = materialize([state.moments[:, i] / width**i + trace / (i + 1) for i in range(2 * NODES + 1)])
     centres, norms = _recurrence(moments)
     nodes = _roots(centres, norms)
     # Both the polynomials' values at the nodes and their products with y obey the three-term recurrence.
@@ -95,47 +97,61 @@ def _quadrature(state: State, width: Array, rise: Array) -> tuple[Array, Array, 
     y = inverse_weight = jnp.zeros_like(nodes)
     leftover = state.squares + trace * rise * rise / 3
     for i in range(NODES):
-        coefficient, inverse, ratio = keep((products[0] / norms[i], 1 / norms[i], norms[i] / norms[i - 1]))
+        coefficient, inverse, ratio = materialize(
+            (products[0] / norms[i], 1 / norms[i], norms[i] / norms[i - 1])
+        )
         y += coefficient[:, None] * value
         inverse_weight += inverse[:, None] * value * value
         leftover -= coefficient * products[0]
         value, older_value = (nodes - centres[i][:, None]) * value - ratio[:, None] * older_value, value
         terms = zip(products[1:], products, older_products, strict=False)
         products, older_products = [up - centres[i] * v - ratio * old for up, v, old in terms], products
-    return keep((nodes * width[:, None], y, 1 / inverse_weight, leftover, norms[-1] * width ** (2 * NODES)))
+    return materialize(
+        (nodes * width[:, None], y, 1 / inverse_weight, leftover, norms[-1] * width ** (2 * NODES))
+    )
 
 
-def step(state: State, points: Points, decay: Array, span: Array) -> tuple[State, Panel]:
+def step(state: PanelState, points: Points, recency: Array, span: Array) -> tuple[PanelState, PanelNodes]:
     """Adds one row of points. Neither x nor the count grows by more than `exp(span)` within a panel."""
     x, y, weight, first = points
-    log_x = keep(jnp.log(x))
+    log_x = materialize(jnp.log(x))
     count = jnp.where(first, 1.0, state.length + 1)
     wide = (log_x - state.raw[:, 0, 0] > span) | (count >= state.opened_at * jnp.exp(span))
-    opens = keep(first | (count - state.opened_at >= NODES) & (wide | (count <= RAW + 1)))
-    opened_at = keep(jnp.where(opens, count, state.opened_at))
+    opens = materialize(first | (count - state.opened_at >= NODES) & (wide | (count <= RAW + 1)))
+    opened_at = materialize(jnp.where(opens, count, state.opened_at))
     place = (count - opened_at)[:, None] - np.arange(NODES)[None, :, None]
     point = jnp.stack([log_x, y, weight], axis=1)[:, :, None]
     unused = point * np.array([1, 1, 0.0])[None, :, None, None]
-    raw = keep(jnp.where(place[:, None] == 0, point, jnp.where(place[:, None] < 0, unused, state.raw)))
+    raw = materialize(jnp.where(place[:, None] == 0, point, jnp.where(place[:, None] < 0, unused, state.raw)))
 
-    fade = keep(jnp.where(opens, 0.0, jnp.exp(decay * (state.log_x - log_x))))
-    s, rise = keep((log_x - raw[:, 0, 0], y - raw[:, 1, 0]))
-    powers = keep(jnp.stack([weight * s**i for i in range(2 * NODES + 1)], axis=1))
-    moments = accumulate(state.moments, fade[:, None], powers)
-    y_moments = accumulate(state.y_moments, fade[:, None], powers[:, :NODES] * rise[:, None])
-    squares = accumulate(state.squares, fade, weight * rise * rise)
-    state = keep(State(count, opened_at, log_x, squares, raw, moments, y_moments))
+    discount = materialize(jnp.where(opens, 0.0, jnp.exp(recency * (state.log_x - log_x))))
+    s, rise = materialize((log_x - raw[:, 0, 0], y - raw[:, 1, 0]))
+    powers = materialize(jnp.stack([weight * s**i for i in range(2 * NODES + 1)], axis=1))
+    moments = accumulate(state.moments, discount[:, None], powers)
+    y_moments = accumulate(state.y_moments, discount[:, None], powers[:, :NODES] * rise[:, None])
+    squares = accumulate(state.squares, discount, weight * rise * rise)
+    state = materialize(
+        PanelState(
+            length=count,
+            opened_at=opened_at,
+            log_x=log_x,
+            squares=squares,
+            raw=raw,
+            moments=moments,
+            y_moments=y_moments,
+        )
+    )
 
     nodes, node_y, node_weight, leftover, quartic = _quadrature(state, s, rise)
     compressed = (
         nodes + raw[:, 0, :1],
         node_y + raw[:, 1, :1],
-        node_weight * jnp.exp(decay * (s[:, None] - nodes)),
+        node_weight * jnp.exp(recency * (s[:, None] - nodes)),
     )
     merged = count - opened_at >= NODES
     at, value, mass = (jnp.where(merged[:, None], v, raw[:, i]).mT for i, v in enumerate(compressed))
     leftover, quartic = (jnp.where(merged, jnp.maximum(v, 0.0), 0.0) for v in (leftover, quartic))
-    return state, Panel(at, value, mass, leftover, quartic, opens)
+    return state, PanelNodes(log_x=at, y=value, weight=mass, leftover=leftover, quartic=quartic, opens=opens)
 
 
 def error(

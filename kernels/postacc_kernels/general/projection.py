@@ -1,7 +1,10 @@
 """Variable projection: the squared error as a function of the nonlinear parameters alone.
 
-The linear parameters are solved exactly, within their bounds, by Gram-Schmidt on the weighted points.
-The Jacobian is Kaufman's: the derivative at fixed linear parameters, less its part along their bases.
+On weighted points, a model is `f = f0(u) + B(u) @ linear`, where u are the nonlinear parameters' coordinates. The
+linear parameters are solved exactly, within their bounds, by Gram-Schmidt on the columns of B. With the residual
+`r = y - f`, and P the projection onto the columns whose parameters are off their bounds, Kaufman's Jacobian gives
+
+    J = (I - P) df/du at fixed linear parameters,    sse = r . r,    descent = J' r,    hessian = J' J.
 """
 
 import itertools
@@ -16,9 +19,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from postacc_kernels.backend import Either, keep
-from postacc_kernels.general import small
-from postacc_kernels.model import Model, Params
+from postacc_kernels.backend import AnyArray, materialize
+from postacc_kernels.general import linalg
+from postacc_kernels.model import Params, RegressionModel
 
 Column = Float[Array, "point lane"]
 # A basis that the others explain to 9 digits is mostly rounding, and a fit to it would be a fit to noise.
@@ -28,23 +31,23 @@ _DEPENDENT = 1e-18
 class Problems(NamedTuple):
     """Weighted points, along the first or the last axis. The last point stands at infinite x."""
 
-    log_x: Float[Either, "a b"]
-    y: Float[Either, "a b"]
-    root_weight: Float[Either, "a b"]
-    first_x: Float[Either, " problem"]
+    log_x: Float[AnyArray, "a b"]
+    y: Float[AnyArray, "a b"]
+    root_weight: Float[AnyArray, "a b"]
+    first_x: Float[AnyArray, " problem"]
 
 
-class Local(NamedTuple):
+class QuadraticModel(NamedTuple):
     """The squared error near a point: `sse - 2 * descent . step + step . hessian . step`."""
 
     sse: Float[Array, " lane"]
-    descent: small.Vector
-    hessian: small.Matrix
-    linear: small.Vector
+    descent: linalg.Vector
+    hessian: linalg.Matrix
+    linear: linalg.Vector
     pinned: Bool[Array, " lane"]  # a linear parameter sits on a bound
 
 
-def values(model: Model, log_x: Column, target: Array, params: Params) -> Column:
+def values(model: RegressionModel, log_x: Column, target: Array, params: Params) -> Column:
     """The model at the points, and its limit at the last."""
     params = [p[None] for p in params]
     limit = 0.0 if model.limit is None else model.limit(target, *params)
@@ -67,8 +70,10 @@ def _products(left: Column, right: Column) -> Float[Array, "part lane"]:
 
 
 def dot(left: Column, right: Column) -> Float[Array, " lane"]:
-    parts = keep(_products(left, right))
-    return keep(left[-1] * right[-1] + (sum(parts[1:], parts[0]) if len(parts) <= 8 else parts.sum(axis=0)))
+    parts = materialize(_products(left, right))
+    return materialize(
+        left[-1] * right[-1] + (sum(parts[1:], parts[0]) if len(parts) <= 8 else parts.sum(axis=0))
+    )
 
 
 class _Orthogonal(NamedTuple):
@@ -83,8 +88,8 @@ class _Orthogonal(NamedTuple):
         """The column without its parts along the bases, and those parts' multiples."""
         multiples = []
         for basis, inverse in zip(self.columns, self.inverses, strict=True):
-            multiples.append(keep(dot(basis, column) * inverse))
-            column = keep(column - multiples[-1][None] * basis)
+            multiples.append(materialize(dot(basis, column) * inverse))
+            column = materialize(column - multiples[-1][None] * basis)
         return column, multiples
 
     def extend(self, bases: list[Column], free: Sequence[Array | bool]) -> "_Orthogonal":
@@ -92,13 +97,15 @@ class _Orthogonal(NamedTuple):
             return self
         column, multiples = self.remove(bases[0])
         norm = dot(column, column)
-        removed = small.inner([m * m for m in multiples], self.norms)
+        removed = linalg.inner([m * m for m in multiples], self.norms)
         inverse = jnp.where(free[0] & (norm > _DEPENDENT * removed), 1 / norm, 0.0)
         added: Any = zip(self, (column, norm, inverse, multiples), strict=True)
         return _Orthogonal._make([*old, new] for old, new in added).extend(bases[1:], free[1:])
 
 
-def _solve_linear(model: Model, bases: _Orthogonal, right: Column) -> tuple[list[Array], list[Array]]:
+def _solve_linear(
+    model: RegressionModel, bases: _Orthogonal, right: Column
+) -> tuple[list[Array], list[Array]]:
     """The best linear parameters within their bounds, and which are off them."""
     size, norms = len(bases.columns), bases.norms
     upper: list[list[Any]] = [
@@ -106,11 +113,11 @@ def _solve_linear(model: Model, bases: _Orthogonal, right: Column) -> tuple[list
     ]
     best = bases.remove(right)[1]
     for i in reversed(range(size)):
-        best[i] -= small.inner(upper[i][i + 1 :], best[i + 1 :])
+        best[i] -= linalg.inner(upper[i][i + 1 :], best[i + 1 :])
     boxes = [model.bounds[i].ends for i in model.linear]
     sides = [list(filter(math.isfinite, box)) for box in boxes]
 
-    def inside(linear: small.Vector) -> Array:
+    def inside(linear: linalg.Vector) -> Array:
         return reduce(and_, [(low <= v) & (v <= high) for v, (low, high) in zip(linear, boxes, strict=True)])
 
     # The error is a quadratic about the unbounded optimum, so the bounded one lies on a face of the box.
@@ -121,21 +128,23 @@ def _solve_linear(model: Model, bases: _Orthogonal, right: Column) -> tuple[list
     linear, cost = best, jnp.where(inside(best), -1.0, jnp.inf)
     for face in list(itertools.product(*([None, *ends] for ends in sides)))[1:]:
         moved = [jnp.zeros_like(v) if end is None else end - v for v, end in zip(best, face, strict=True)]
-        answer = small.solve(gram, small.times(gram, moved), [end is None for end in face])
+        answer = linalg.solve(gram, linalg.times(gram, moved), [end is None for end in face])
         moved = [m - a for m, a in zip(moved, answer, strict=True)]
         point = [
             v + m if end is None else jnp.full_like(v, end)
             for v, m, end in zip(best, moved, face, strict=True)
         ]
-        rise = small.inner(norms, [small.inner(row, moved) ** 2 for row in upper])
+        rise = linalg.inner(norms, [linalg.inner(row, moved) ** 2 for row in upper])
         better = inside(point) & (rise < cost)
         linear = [jnp.where(better, new, old) for new, old in zip(point, linear, strict=True)]
         cost = jnp.where(better, rise, cost)
-    linear = keep(linear)
+    linear = materialize(linear)
     return linear, [(low < v) & (v < high) for v, (low, high) in zip(linear, boxes, strict=True)]
 
 
-def linearise(model: Model, problems: Problems, target: Array, coordinates: list[Array]) -> Local:
+def linearise(
+    model: RegressionModel, problems: Problems, target: Array, coordinates: list[Array]
+) -> QuadraticModel:
     """The Gauss-Newton model at the coordinates, for problems given as (point, lane)."""
 
     def weighted(unknowns: list[Array]) -> Column:
@@ -145,17 +154,23 @@ def linearise(model: Model, problems: Problems, target: Array, coordinates: list
 
     origin = coordinates + [jnp.zeros_like(problems.first_x)] * len(model.linear)
     residual = problems.root_weight * problems.y - weighted(origin)
-    bases = keep([derivative(weighted, origin, i) for i in range(len(coordinates), len(origin))])
+    bases = materialize([derivative(weighted, origin, i) for i in range(len(coordinates), len(origin))])
     orthogonal = _Orthogonal([], [], [], []).extend(bases, [True] * len(bases))
-    linear, free = _solve_linear(model, orthogonal, keep(residual)) if bases else ([], [])
-    residual = keep(residual - sum(v[None] * basis for v, basis in zip(linear, bases, strict=True)))
+    linear, free = _solve_linear(model, orthogonal, materialize(residual)) if bases else ([], [])
+    residual = materialize(residual - sum(v[None] * basis for v, basis in zip(linear, bases, strict=True)))
     # A parameter on its bound cannot absorb anything. That changes the columns after it, if there are any.
     same = min(sum(model.bounds[i].free for i in model.linear) + 1, len(bases))
     inverses = [jnp.where(f, inverse, 0.0) for f, inverse in zip(free, orthogonal.inverses, strict=True)]
     orthogonal = _Orthogonal._make(v[:same] for v in orthogonal._replace(inverses=inverses))
     orthogonal = orthogonal.extend(bases[same:], free[same:])
-    jacobian = keep([derivative(weighted, coordinates + linear, i) for i in range(len(coordinates))])
+    jacobian = materialize([derivative(weighted, coordinates + linear, i) for i in range(len(coordinates))])
     jacobian = [orthogonal.remove(column)[0] for column in jacobian]
     hessian = [[dot(a, b) for b in jacobian[: i + 1]] for i, a in enumerate(jacobian)]
     pinned = ~reduce(and_, free, jnp.ones_like(problems.first_x, bool))
-    return Local(dot(residual, residual), [dot(a, residual) for a in jacobian], hessian, linear, pinned)
+    return QuadraticModel(
+        sse=dot(residual, residual),
+        descent=[dot(a, residual) for a in jacobian],
+        hessian=hessian,
+        linear=linear,
+        pinned=pinned,
+    )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from jaxtyping import Float
 
-from postacc_kernels.model import Bounds, Model
+from postacc_kernels.model import Bounds, RegressionModel
 
 _DECADES = 6  # each way from 1, for a range that gives no scale
 
@@ -29,8 +29,11 @@ def _place(bounds: Bounds, u: Float[np.ndarray, " start"]) -> Float[np.ndarray, 
     return np.clip(np.where(even, min(high, 0) + side * 10 ** (4 * u - 2), scaled), low, high)
 
 
-def spread(model: Model, count: int) -> Float[np.ndarray, "start coordinate"]:
-    """The first points of an additive recurrence on powers of the generalised golden ratio."""
+def spread(model: RegressionModel, count: int) -> Float[np.ndarray, "start coordinate"]:
+    """The first points of the additive recurrence `u[n, j] = (0.37 + n / ratio**j) % 1`, mapped into the ranges.
+
+    The ratio is the generalised golden one, with `ratio**(size + 1) = ratio + 1`.
+    """
     size = len(model.nonlinear)
     ratio = 2.0
     for _ in range(40):

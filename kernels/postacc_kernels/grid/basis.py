@@ -1,6 +1,11 @@
 """A model of the form `offset + amplitude * basis(x; shape)`, and its basis on a grid of shapes.
 
-The basis must be exponential in its shape. Each octave of the grid is then the square of the one before.
+The basis must be exponential in its shape, as `x**-b` is in b and `exp(-x / d)` in 1 / d:
+
+    basis(x; shape) = basis(x; flattest shape) ** rate,    rate = 2 ** (position / per_octave).
+
+The nodes are at positions 0, 1, 2, ... Each octave of them is the square of the one before, so only a few, the
+seeds, need an exponential.
 """
 
 import math
@@ -12,17 +17,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from postacc_kernels.backend import Either, keep
-from postacc_kernels.grid.peak import Nodes
-from postacc_kernels.model import Model
+from postacc_kernels.backend import AnyArray, materialize
+from postacc_kernels.grid.interpolation import Nodes
+from postacc_kernels.model import RegressionModel
 
 _SQUARINGS = 5  # octaves in each of the two halves that one evaluation of the basis is squared through
 
 
-class Grid(NamedTuple):
+class ShapeGrid(NamedTuple):
     """A model that is one non-negative amplitude times a basis, plus an offset or the target."""
 
-    model: Model
+    model: RegressionModel
     amplitude: int
     sign: float  # of a basis with a shape: -1 in `c - a * x**-b`
     offset: int | None
@@ -50,10 +55,10 @@ class Grid(NamedTuple):
         """Two more than reach the far bound, which keeps the stencil near its centre there."""
         return math.ceil(self.end) + 3 if self.squares else 1
 
-    def rate(self, position: Either, xp: ModuleType = jnp) -> Either:
+    def rate(self, position: AnyArray, xp: ModuleType = jnp) -> AnyArray:
         return xp.exp(math.log(2) / self.per_octave * position)
 
-    def shape(self, rate: Either, first_x: Either) -> list[Either]:
+    def shape(self, rate: AnyArray, first_x: AnyArray) -> list[AnyArray]:
         """The model's nonlinear parameters."""
         bounds = (self.model.bounds[i] for i in self.model.nonlinear)
         return [self.ends[0] * rate**self.squares * (first_x if b.relative else 1) for b in bounds]
@@ -65,6 +70,7 @@ class Grid(NamedTuple):
         return node[node // self.per_octave % (2 * _SQUARINGS) == 0]
 
     def basis(self, x: Array, log_x: Array, shape: list[Array]) -> Array:
+        """The derivative of the model by its amplitude."""
         zero = jnp.zeros((1,) * x.ndim)
 
         def value(amplitude: Array) -> Array:
@@ -78,8 +84,8 @@ class Grid(NamedTuple):
         if not self.squares:
             return seeds
         rows, count, lanes = seeds.shape
-        seeds = jnp.pad(keep(seeds), ((0, 0), (0, -count % self.per_octave), (0, 0)))
-        lower = keep(_powers(seeds.reshape(rows, -1, self.per_octave, lanes), _SQUARINGS, 1))
+        seeds = jnp.pad(materialize(seeds), ((0, 0), (0, -count % self.per_octave), (0, 0)))
+        lower = materialize(_powers(seeds.reshape(rows, -1, self.per_octave, lanes), _SQUARINGS, 1))
         return _powers(lower, 2, _SQUARINGS).reshape(rows, -1, lanes)[:, : self.nodes]
 
 

@@ -12,15 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from postacc_kernels.backend import keep
-from postacc_kernels.grid.peak import Lanes
+from postacc_kernels.backend import materialize
+from postacc_kernels.grid.interpolation import Lanes
 from postacc_kernels.powers import whole_powers
 
 Moments = Float[Array, "row moment lane"]
 _OF_T, _OF_Y = np.array([[0, 1, 2, 3, 4, 0, 1, 2, 0], [0, 0, 0, 0, 0, 1, 1, 1, 2]])
 
 
-class Rule(NamedTuple):
+class RadauNodes(NamedTuple):
     """Three rows, rising from t = 0. A weight is not positive where the moments have too few distinct t."""
 
     t: Lanes
@@ -34,7 +34,7 @@ def start(lanes: int) -> Moments:
 
 
 def terms(t: Lanes, y: Lanes, weight: Lanes) -> Moments:
-    """What each point adds to the moments. No t may be under 0."""
+    """What each point adds to the moments: `weight * t**i * y**j`. No t may be under 0."""
     return weight * whole_powers(t, _OF_T) * whole_powers(y, _OF_Y)
 
 
@@ -46,14 +46,19 @@ def scatter(moments: Moments) -> Lanes:
     return jnp.where(var > 1e-6 * weight * tt, error, 0.0)
 
 
-def rule(moments: Moments) -> Rule:
+def nodes(moments: Moments) -> RadauNodes:
+    """The three points with these moments."""
     *m, squares = jnp.split(moments, len(_OF_T), axis=1)
     # The free nodes are the roots of the quadratic that is orthogonal to t and to t**2.
     det = m[2] * m[2] - m[1] * m[3]
-    middle, product = keep(((m[2] * m[3] - m[1] * m[4]) / (2 * det), (m[3] * m[3] - m[2] * m[4]) / det))
+    middle, product = materialize(
+        ((m[2] * m[3] - m[1] * m[4]) / (2 * det), (m[3] * m[3] - m[2] * m[4]) / det)
+    )
     side = np.array([0.0, -1.0, 1.0])[:, None, None]
-    t = keep(abs(side) * middle + side * jnp.sqrt(middle * middle - product))
+    t = materialize(abs(side) * middle + side * jnp.sqrt(middle * middle - product))
     # A node's weight is the sum of its Lagrange polynomial, which has its roots at the other two.
     u, v = jnp.roll(t, 1, 0), jnp.roll(t, 2, 0)
-    weight, mass = keep([(s[2] - (u + v) * s[1] + u * v * s[0]) / ((t - u) * (t - v)) for s in (m, m[5:])])
-    return Rule(t, mass / weight, weight, squares - sum(jnp.split(mass * mass / weight, len(side))))
+    weight, mass = materialize(
+        [(s[2] - (u + v) * s[1] + u * v * s[0]) / ((t - u) * (t - v)) for s in (m, m[5:])]
+    )
+    return RadauNodes(t, mass / weight, weight, squares - sum(jnp.split(mass * mass / weight, len(side))))

@@ -23,7 +23,7 @@ def times(matrix: Matrix, vector: Vector) -> Vector:
 
 
 def solve(matrix: Matrix, right: Vector, free: Sequence[Bool[Array, " lane"] | bool]) -> Vector:
-    """Solves a semidefinite system for the `free` unknowns. The others, and undetermined ones, are 0."""
+    """Solves `matrix @ x = right` for the `free` unknowns, by L D L'. The others, and undetermined ones, are 0."""
     size = len(right)
     rows, right = [list(row) for row in matrix], list(right)
     inverses = []

@@ -1,4 +1,9 @@
-"""The highest point of a smooth function that is known on a regular grid, for many lanes at once."""
+"""The maximum of a smooth function that is known on a regular grid, for many lanes at once.
+
+The best node and its neighbours, the stencil, define an interpolating polynomial p. Three steps of Newton's method,
+`u <- u - p'(u) / p''(u)`, find its maximum. Other functions on the same grid are interpolated there by Lagrange's
+weights.
+"""
 
 import math
 from functools import partial, reduce
@@ -10,7 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from postacc_kernels.backend import keep
+from postacc_kernels.backend import materialize
 
 STENCIL = 8
 MAX_NODES = _TAG = 255
@@ -19,7 +24,7 @@ Nodes = Float[Array, "row node lane"]
 Lanes = Float[Array, "row 1 lane"]
 
 
-def two_highest(values: Nodes) -> tuple[Int[Array, "row 1 lane"], Int[Array, "row 1 lane"], Lanes]:
+def two_best_maxima(values: Nodes) -> tuple[Int[Array, "row 1 lane"], Int[Array, "row 1 lane"], Lanes]:
     """The nodes of the two most promising local maxima, and the most that the second could reach.
 
     A parabola peaks at most an eighth of its second difference above its best node; twice that is allowed.
@@ -30,19 +35,20 @@ def two_highest(values: Nodes) -> tuple[Int[Array, "row 1 lane"], Int[Array, "ro
     best, second = (jnp.full_like(nodes[0], -1e300) for _ in range(2))
     beside = zip([nodes[1], *nodes[:-1]], nodes, [*nodes[1:], nodes[-2]], strict=True)
     for i, (left, middle, right) in enumerate(beside):
-        reach = _tagged_reach(left, middle, right, np.int64(i))
-        higher = jax.lax.gt(reach, best)
-        best, lower = jax.lax.select(higher, reach, best), jax.lax.select(higher, best, reach)
+        height = _tagged_height(left, middle, right, np.int64(i))
+        higher = jax.lax.gt(height, best)
+        best, lower = jax.lax.select(higher, height, best), jax.lax.select(higher, best, height)
         second = jax.lax.select(jax.lax.gt(lower, second), lower, second)
-    both = keep(second.view(jnp.int64) & ~(_TAG << 8) | (best.view(jnp.int64) & _TAG) << 8)
+    both = materialize(second.view(jnp.int64) & ~(_TAG << 8) | (best.view(jnp.int64) & _TAG) << 8)
     tags = both.astype(jnp.int32)
-    return keep(jnp.minimum(tags >> 8 & _TAG, count - 1)), tags & _TAG, both.view(float)
+    return materialize(jnp.minimum(tags >> 8 & _TAG, count - 1)), tags & _TAG, both.view(float)
 
 
 @partial(jax.jit, inline=True)  # traced once
-def _tagged_reach(left: Lanes, middle: Lanes, right: Lanes, node: Array) -> Lanes:
-    reach = jnp.where((middle >= left) & (middle >= right), 1.5 * middle - 0.25 * (left + right), -1e300)
-    return (reach.view(jnp.int64) & ~_TAG | node).view(float)
+def _tagged_height(left: Lanes, middle: Lanes, right: Lanes, node: Array) -> Lanes:
+    """The most that a local maximum at `middle` could reach, with `node` in its lowest bits."""
+    height = jnp.where((middle >= left) & (middle >= right), 1.5 * middle - 0.25 * (left + right), -1e300)
+    return (height.view(jnp.int64) & ~_TAG | node).view(float)
 
 
 class Window(NamedTuple):
@@ -56,7 +62,7 @@ class Window(NamedTuple):
         start = jnp.clip(best - STENCIL // 2, 0, nodes - STENCIL)
         lanes = best.shape[2]
         row, lane = (jax.lax.broadcasted_iota(best.dtype, best.shape, i) for i in (0, 2))
-        corner = keep(((row * nodes + start) * lanes + lane).astype(jnp.uint32))
+        corner = materialize(((row * nodes + start) * lanes + lane).astype(jnp.uint32))
         return cls(start, corner + lanes * np.arange(STENCIL, dtype=np.uint32)[None, :, None])
 
     @property
@@ -83,15 +89,14 @@ class Stencil:
         self.to_powers = np.linalg.inv(np.vander(places, increasing=True))
 
     def weights(self, place: Lanes) -> Nodes:
-        """Those that interpolate at a place."""
+        """Lagrange's weights: the polynomial at `place` is `dot(weights, values)`."""
         return reduce(lambda total, row: total * place + row, self.to_powers[::-1, None, :, None], 0 * place)
 
     def error(self, values: Nodes, place: Lanes, skip: int = 0) -> Lanes:
-        """Estimates that of the interpolation.
+        """Estimates the interpolation's error, `abs(next coefficient * prod(place - nodes))`.
 
-        It is the product of the distances to the nodes, taken no smaller than between the middle two, times the
-        next coefficient. Differences shrink about fourfold with each order, which gives that coefficient
-        from the last, or from the one `skip` orders before it.
+        The product is taken no smaller than between the middle two nodes. Differences shrink about fourfold with
+        each order, which gives the next coefficient from the last, or from the one `skip` orders before it.
         """
         size = len(self.places)
         least = abs(np.prod(self.places - self.places[size // 2 - 1 : size // 2 + 1].mean()))
@@ -99,10 +104,10 @@ class Stencil:
         shrinkage = math.prod(4 * (size - i) for i in range(skip + 1))
         return spread / shrinkage * jnp.abs(dot(self.to_powers[-1 - skip][None, :, None], values))
 
-    def climb(self, values: Nodes, start: Lanes, low: Lanes, high: Lanes) -> "Peak":
-        """Newton's method on the polynomial."""
+    def maximize(self, values: Nodes, start: Lanes, low: Lanes, high: Lanes) -> "Maximum":
+        """Newton's method on the polynomial through `values`, from `start` and between `low` and `high`."""
         size = len(self.places)
-        powers = keep(dot(self.to_powers[None, :, :, None].swapaxes(1, 2), values[:, :, None])[:, 0])
+        powers = materialize(dot(self.to_powers[None, :, :, None].swapaxes(1, 2), values[:, :, None])[:, 0])
         u = start
         for turn in range(3):
             slope = curvature = jnp.zeros_like(u)
@@ -111,11 +116,13 @@ class Stencil:
                 slope = slope * u + i * lax.slice_in_dim(powers, i, i + 1, axis=1)
             before = u
             u = jnp.clip(u + slope / jnp.maximum(-curvature, 1e-300), low, high)
-            u = keep(u) if turn else u
-        return Peak(self, u, curvature, u - before, keep(self.weights(u)))
+            u = materialize(u) if turn else u
+        return Maximum(self, u, curvature, u - before, materialize(self.weights(u)))
 
 
-class Peak(NamedTuple):
+class Maximum(NamedTuple):
+    """Where a polynomial peaks. It interpolates other values on the same stencil there."""
+
     stencil: Stencil
     place: Lanes
     curvature: Lanes  # the second derivative there
