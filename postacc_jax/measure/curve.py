@@ -102,11 +102,11 @@ def _journal_of(
     out: Path, settings: list[object], tagger: Any, force: bool, resume: bool
 ) -> Iterator[Journal]:
     """Locks the output, and keeps its journal unless the block ends well."""
+    check_output(out, force=True)  # whether it may be replaced is known only from the journal
     target = followed(out)
     path = beside(target, ".partial")
     if not path.exists() and beside(out, ".partial").is_file():
         path = beside(out, ".partial")  # version 0.1.0 kept it beside a link
-    check_output(out, force or path.exists())
     with alone(out):
         journal, old_output = Journal(path, settings, tagger), _file_digest(target)
         if force:

@@ -70,7 +70,7 @@ class Journal:
         """Why the recorded runs may be another tagger's."""
         if self._version is None:
             return None
-        if "states" not in self.facts:
+        if not {"states", "files"} <= self.facts.keys():
             return "it does not say which version of the tagger did it"
         present = {file.digest for file in self._version.files}
         if changed := sorted(name for digest, name in self.facts["files"].items() if digest not in present):

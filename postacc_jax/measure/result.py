@@ -37,8 +37,8 @@ class Measurement(Result):
     """
 
     ADVICE: ClassVar[dict[str, str]] = {
-        "continue": "the curve has not been shown to level off; more words may pay",
-        "converged": "the curve has levelled off; more words of this kind will add little",
+        "continue": "more words may still pay",
+        "converged": "further doublings are unlikely to reach the minimum gain",
         "worsening": "accuracy falls as words are added; check the tagger and the annotation",
         "diverged": "accuracy has collapsed; check the tagger's training",
         "too_few": "too few levels for a forecast; take a smaller kernel and step",

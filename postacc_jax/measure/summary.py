@@ -56,11 +56,12 @@ def _forecast(result: "Measurement", at: ArrayLike | None) -> list[str]:
 
 
 def _verdicts(result: "Measurement") -> list[str]:
-    lines = []
+    lines, min_gain = [], result.limit.min_gain or 1
     answers = _prefixes(result), result.status, result.advice, result.verdicts.gain, result.curves.last_size
     for prefix, status, advice, gain, size in zip(*answers, strict=True):
         expected = f"doubling {size:,.0f} words is forecast to bring {gain:+.2f} points"
-        limit = f"against a minimum gain of {result.limit.min_gain or 1:g}"
+        limit = f"against a minimum gain of {min_gain:g}"
+        limit += ", but that is not sure enough yet" * bool(status == "continue" and gain < min_gain)
         lines.append(prefix + (advice if status == "too_few" else f"{expected}, {limit}: {advice}"))
     return lines
 

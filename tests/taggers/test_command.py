@@ -73,7 +73,7 @@ def test_an_early_stop_with_a_tagger_from_a_module(capsys, limit):
     if "--threshold" in limit:
         assert f"CLevel {curve['size'].max():,} words" in said.partition("answers another question")[2]
     else:
-        assert "levelled off" in said and "CLevel" not in said
+        assert "unlikely to reach the minimum gain" in said and "CLevel" not in said
     assert f"stopped after {len(curve)} of 38 levels" in said
     assert "30,000 (full corpus)" in said
 

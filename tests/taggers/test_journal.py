@@ -1,5 +1,6 @@
 """Unfinished work is resumed by the tagger that did it and by no other, wherever the output points."""
 
+import copy
 import importlib
 import os
 import subprocess
@@ -9,10 +10,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from postacc_jax import InputError
 from postacc_jax.files import alone
 from postacc_jax.measure import journal, measure_curve
+from postacc_jax.measure.fingerprint import fingerprint
 from postacc_jax.taggers import ShellTagger
 
 from .language import invent
@@ -125,6 +129,23 @@ def test_force_mixes_no_two_curves():
     assert (
         pd.read_csv("c.csv")["accuracy"].nunique() == 1
     )  # one tag for all words scores the same at every size
+
+
+PARAMETERS = st.recursive(
+    st.none() | st.integers() | st.text() | st.binary() | st.frozensets(st.text()),
+    lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.text(), inner),
+    max_leaves=8,
+)
+
+
+def state(parameters):
+    return fingerprint(partial(dict, parameters=parameters)).state
+
+
+@given(PARAMETERS, PARAMETERS)
+def test_fingerprints_are_equal_when_the_parameters_are(one, other):
+    assert state(one) == state(copy.deepcopy(one))
+    assert (state(one) == state(other)) == (one == other)
 
 
 CELL = """

@@ -227,6 +227,7 @@ class Foreign(Commonest):
         ({"folds": 2.5}, "folds must be a whole number"),
         ({"min_gain": "1"}, "min_gain must be a number"),
         ({"tag_map": 5}, "expected a path"),
+        ({"out": "."}, "not a regular file"),
         ({"first_folds": 4}, "1 to 3 of the 3 folds"),
         ({"threshold": 1e-3, "min_gain": 1}, "not both"),
         ({"out": "no/such/folder/c.csv"}, "cannot write"),
