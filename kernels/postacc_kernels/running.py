@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from postacc_kernels.backend import AnyArray, compiled, materialize
 
-Carry = TypeVar("State")
+Carry = TypeVar("Carry")
 
 
 class Points(NamedTuple):

@@ -101,8 +101,9 @@ class Pattern:
         value = getattr(self, option)
         if not isinstance(value, Collection):
             raise self._refusal(f"{option} must be a list of names, not {value!r}")
-        one = isinstance(value, str) and (value in known or not set(value) <= set(known))
-        return (value,) if one else tuple(value)
+        if isinstance(value, str) and value and (value in known or not set(value) <= set(known)):
+            return (value,)
+        return tuple(value)
 
     def _check_names(self, names: Iterable[str]) -> None:
         for name in names:
