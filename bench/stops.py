@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 import postacc_jax as pa
-from bench.data import lcdb
+from bench.data import lcdb, test_split, training_split
 from bench.timing import report
-from postacc_jax.curves.ragged import pick
+from postacc_jax.curves import pick
+from postacc_jax.forecasts import observed
 
 # Mean ranks among 16 models in Mohr, Viering, Loog and van Rijn (2022).
 AUTHORS = {
@@ -29,20 +30,45 @@ AUTHORS = {
 }
 
 
+def outcomes(curves, **settings):
+    """Shares: curves that stop, stops that leave over 5 points, and flat curves that are called still gaining."""
+    stop, score = pa.fit_traces(curves, **settings).stop(), curves.scale.mirror(curves.score)
+    last, point, stopped = score[curves.layout.last], curves.scale.top / 100, stop.status == "stopped"
+    flat = last - observed(curves, np.arange(len(curves)), curves.last_size / 2) < 0.5 * point
+    left = (last - score[stop.trend])[stopped]
+    return stopped.mean(), np.mean(left > 5 * point), np.mean(stop.status[flat] == "still_gaining")
+
+
+def error_from_a_fifth(curves, **settings):
+    """The mean error at the last size, in points, of the curves with 5 observations in their first fifth."""
+    seen = curves.up_to(0.201 * curves.last_size)
+    estimates = pa.fit_traces(seen, **settings).evaluate(seen.layout.last, curves.last_size)
+    errors = np.abs(np.clip(estimates, 0, curves.scale.top) - curves.last_score)
+    return errors[seen.layout.count >= 5].mean() * 100 / curves.scale.top
+
+
 def stops(folder):
-    share = np.mean(pa.fit_traces(pa.example_curves()).stop().status == "stopped")
-    report("tagger curves that stop", f"{share:.0%}", "80%", share >= 0.8)
-    for version in ("10", "11"):
-        curves = lcdb(folder, version)
-        stop, score = pa.fit_traces(curves).stop(), 100 * curves.scale.mirror(curves.score)
-        left = (score[curves.layout.last] - score[stop.trend])[stop.status == "stopped"]
-        figure = f"{np.mean(left > 5):.1%} of {len(left)} stops, in {len(curves):,} curves"
-        report(
-            f"LCDB {'.'.join(version)}: stops that leave over 5 points",
-            figure,
-            "under 5%",
-            np.mean(left > 5) < 0.05,
-        )
+    lcdb10 = lcdb(folder, "10")
+    sets = {
+        "taggers": pa.example_curves(),
+        "LCDB 1.0, training split": training_split(lcdb10),
+        "LCDB 1.0, test split": test_split(lcdb10),
+        "LCDB 1.1": lcdb(folder, "11"),
+    }
+    rows = {
+        (name, method): [
+            *np.multiply(100, outcomes(curves, method=method)),
+            error_from_a_fifth(curves, method=method),
+        ]
+        for name, curves in sets.items()
+        for method in ("default", "paper")
+    }
+    table = pd.DataFrame(rows, index=["stop %", "leave 5 points %", "flat but gaining %", "error"]).T
+    print(table.round(2).to_string())
+    stopped, early, gaining, _ = table.loc[("LCDB 1.0, test split", "default")]
+    report("test split: curves that stop", f"{stopped:.1f}%", "35%", stopped >= 35)
+    report("test split: stops that leave over 5 points", f"{early:.1f}%", "under 3%", early < 3)
+    report("test split: flat curves called still gaining", f"{gaining:.1f}%", "under 1%", gaining < 1)
 
 
 def ranking(curves, anchor):

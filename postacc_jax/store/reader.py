@@ -33,6 +33,7 @@ from postacc_jax.traces import (
     Traces,
     Unloaded,
     dictates_asymptote,
+    is_papers_run,
     outcome_lines,
 )
 
@@ -141,9 +142,10 @@ class Store(Result):
             return runs
         curve, plausible = self._column("curve", rows), PlausibleScores.of(self.curves)
         with reading(self.path, self._file):
+            exact = is_papers_run(runs["anchor"], runs["recency"], runs["clevel"].notna()).to_numpy()
             for size in self.settings["at"]:
                 name = size_column("at", size)
-                runs[name] = plausible.estimate(curve, np.array(size), runs[name].to_numpy())
+                runs[name] = plausible.estimate(curve, np.array(size), runs[name].to_numpy(), exact)
             fits = zip(runs["pattern"], runs["anchor"], strict=True)
             dictated = [dictates_asymptote(PATTERNS.get(name), anchor) for name, anchor in fits]
             runs["asymptote"] = plausible.asymptote(curve, np.where(dictated, np.nan, runs["asymptote"]))

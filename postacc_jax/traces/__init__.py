@@ -1,7 +1,7 @@
 """Fitting trends in batches, the stopping rule, and which of a trend's values may be reported."""
 
 from postacc_jax.traces.fit import fit_traces
-from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote, score_range
+from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote, is_papers_run, score_range
 from postacc_jax.traces.result import Traces, Unloaded, checked_sizes, scores_at
 from postacc_jax.traces.stopping import REASONS, Limit, Stop, outcome_lines
 from postacc_jax.traces.text import ROWS, curve_table
@@ -18,6 +18,7 @@ __all__ = [
     "curve_table",
     "dictates_asymptote",
     "fit_traces",
+    "is_papers_run",
     "outcome_lines",
     "score_range",
     "scores_at",

@@ -39,6 +39,11 @@ def dictates_asymptote(pattern: Any, anchor: float) -> bool:
     return anchor > 0 or getattr(pattern, "asymptote", None) == "bound"
 
 
+def is_papers_run(anchor: Any, recency: Any, stopped: Any) -> Any:
+    """Such a run's estimates are those of the paper's tables, which test them against the later observations."""
+    return (anchor == 1) & (recency == 0) & stopped
+
+
 class PlausibleScores:
     """The scores that do not contradict some curves' bounds, flat ends or divergence.
 
@@ -87,12 +92,18 @@ class PlausibleScores:
         drift = 2 * self.pace[rows] * doublings
         return (scores < self.flat_low[rows] - drift) | (scores > self.flat_high[rows] + drift)
 
-    def estimate(self, rows: Rows, sizes: Float[np.ndarray, "..."], scores: Scores) -> Scores:
-        """A trend's scores at some sizes. Where one contradicts a flat end, the level of that end replaces it."""
+    def estimate(
+        self, rows: Rows, sizes: Float[np.ndarray, "..."], scores: Scores, exact: Any = False
+    ) -> Scores:
+        """A trend's scores at some sizes. Where one contradicts a flat end, the level of that end replaces it.
+
+        The scores that must stay `exact` are only kept within the bounds.
+        """
         ahead = np.where(
             np.isinf(sizes), _ASYMPTOTE_AHEAD, np.maximum(np.log2(sizes / self.last_size[rows]), 0)
         )
         contradicts = (sizes >= self.flat_from[rows]) & self._contradicts(rows, ahead, scores)
+        contradicts &= np.logical_not(exact)
         scores = self.clip(rows, np.where(contradicts, self.level[rows], scores))
         return np.where(self.diverged[rows] | np.isinf(scores), np.nan, scores)
 

@@ -33,7 +33,7 @@ _STATUSES = {
         "Look for overfitting, and check the kind of the scores.",
     ),
     "no_valid_trend": (
-        "the trend sits on a limit of its range, or was not found",
+        "the trend sits on a limit of its range, as when the curve has not begun to bend, or was not found",
         "Measure larger sizes, or try another pattern.",
     ),
     "still_gaining": ("the trend's slope is above the limit", "Measure larger sizes to reach a CLevel."),
