@@ -70,7 +70,7 @@ class PlausibleScores:
             np.where(recent.plateau[rows], 2, recent.reach[last])
         )
         self.pace[rows] = np.maximum(
-            np.abs(gain), np.abs(2 * recent.mean_change(last, 0.5) / recent.reach[last])
+            np.abs(gain), np.abs(2 * recent.changes(last, 0.5)[1] / recent.reach[last])
         )
         inside = curves.size >= layout.spread(self.flat_from)
         scores, starts = curves.score[inside], layout.keep(inside).start[rows]

@@ -71,10 +71,10 @@ class RecentObservations:
         """Of the score, over the last doublings."""
         return self.score[index] - self._back(index, doublings)[0]
 
-    def mean_change(self, index: Index, doublings: float = 1.0) -> Flat:
-        """Of the mean, over the last doubling or less."""
-        area, earlier_area = (self._back(index, back)[1] for back in (doublings, doublings + 0.5))
-        return self.mean[index] - (area - earlier_area) * 2 / self.reach[index]
+    def changes(self, index: Index, doublings: float = 1.0) -> tuple[Flat, Flat]:
+        """Of the score and of the mean, over the last doubling or less."""
+        (before, area), (_, earlier_area) = self._back(index, doublings), self._back(index, doublings + 0.5)
+        return self.score[index] - before, self.mean[index] - (area - earlier_area) * 2 / self.reach[index]
 
     def weight(self, recency: float) -> Flat:
         """The total weight of each trend's observations."""

@@ -112,7 +112,7 @@ class StoppingRule:
         rise = shape.value - np.maximum(shape.start, recent.origin[self.curves.layout.owner[index]])
 
         allowed = limit.gain(self.curves.size[index]) * shape.point
-        change, mean_change = recent.change(index, 1.0), recent.mean_change(index)
+        change, mean_change = recent.changes(index)
         surplus = (mean_change - shape.mean_change) / allowed
         agrees = (surplus <= 0.15) & (surplus >= -0.7)
         # A loose fit may bend too sharply, so then the observations must be near the limit themselves.
@@ -122,8 +122,9 @@ class StoppingRule:
         agrees &= recent.fall[index] <= 0.05 * allowed
         # After two calm doublings, the observations need not agree with the trend in detail.
         span = recent.doublings[index] + 1e-9
-        moved = np.maximum(np.abs(recent.change(index, 2.0)), np.abs(mean_change))
-        calm = (span >= 4) & (moved <= 1.5 * allowed) & (recent.fall[index] <= 0.5 * allowed)
+        calm = ~agrees & (span >= 4) & (recent.fall[index] <= 0.5 * allowed)
+        calm &= np.abs(mean_change) <= 1.5 * allowed
+        calm[calm] = np.abs(recent.change(index[calm], 2.0)) <= 1.5 * allowed[calm]
 
         # A curve that has hardly risen and is far from its bound may be in a slow start.
         kind = self.curves.scale
