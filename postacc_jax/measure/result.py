@@ -10,9 +10,9 @@ from jaxtyping import Int, Shaped
 from numpy.typing import ArrayLike
 
 from postacc_jax.curves import Curves, Result
-from postacc_jax.decisions import Verdicts, judge
+from postacc_jax.decisions import Verdicts, gain, judge
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts import forecast, gain
+from postacc_jax.forecasts import forecast
 from postacc_jax.measure.summary import summary
 from postacc_jax.traces import Limit, Stop, fit_traces
 from postacc_jax.wording import printable
