@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from postacc_jax.curves import Curves, Index
+from postacc_jax.curves import Curves, Index, Ragged
 from postacc_jax.parallel import in_parallel
 from postacc_jax.solvers.blocks import BlockBuffer, run_kernel
 from postacc_jax.solvers.general import GeneralFit
@@ -31,6 +31,7 @@ from postacc_kernels.model import Fit
 from postacc_kernels.running import Points
 
 _POLISH = SearchStrategy(given=[], starts=0, tolerance=1e-14)
+_REFIT_GROUP = 1 << 16  # observations that a thread refits at a time
 _SUMMED_LEVELS = 256  # past these, a refit on compressed observations costs less than summing residuals
 
 
@@ -78,6 +79,20 @@ def _run_kernels(
     return buffer.results
 
 
+def _prefixes(layout: Ragged, flagged: Index) -> tuple[Index, Index, Index]:
+    """The curve of each of these trends. And for each such curve, its last place among them and that one's level."""
+    owner = np.searchsorted(layout.end, flagged, "right")
+    last = np.flatnonzero(np.diff(owner, append=-1))
+    return owner, last, flagged[last] + 1 - layout.start[owner[last]]
+
+
+def _split(layout: Ragged, flagged: Index) -> list[Index]:
+    """Cuts the trends, between curves, into parts that read about `_REFIT_GROUP` observations each."""
+    _, last, level = _prefixes(layout, flagged)
+    groups = Ragged(level).groups(level.sum() // _REFIT_GROUP)
+    return np.split(flagged, [last[group.stop - 1] + 1 for group in groups[:-1]])
+
+
 def _refit(
     curves: Curves,
     family: Family,
@@ -88,13 +103,12 @@ def _refit(
     flagged: Index,
 ) -> None:
     """Refits some trends with the general solver, from their own shape and from the one that their code names."""
-    owner = np.searchsorted(curves.layout.end, flagged, "right")
-    start, last = curves.layout.start[owner], np.flatnonzero(np.diff(owner, append=-1))
-    layout, seen = curves.layout.select(owner[last], (flagged + 1 - start)[last])
+    owner, last, level = _prefixes(curves.layout, flagged)
+    layout, seen = curves.layout.select(owner[last], level)
     out = Trends.blank(len(trends.params), (layout.total,), Status.NONE)
     fit = GeneralFit(curves.subset(layout, seen, owner[last]), family, settings, _POLISH, out)
     found, local = trends.params[family.model.nonlinear[0]][flagged], np.searchsorted(seen, flagged)
-    first = curves.size[start]
+    first = curves.size[curves.layout.start[owner]]
     (other,) = grid.shape(grid.rate(refit[flagged] - 1.0, np), first)
     # Where the sizes are close together, the flatter bases are constant to rounding, and no search leaves them.
     (steepest,) = grid.shape(np.full(len(first), grid.top_rate), first)
@@ -125,11 +139,11 @@ def fit_on_grid(curves: Curves, family: Family, grid: ShapeGrid, settings: Setti
     if (settings.recency or grid.offset is None) and grid.squares and finer.nodes <= MAX_NODES:
         grid = finer  # recency, or a fixed asymptote, makes the error change faster with the shape
     trends, refit = _run_kernels(curves, family, grid, settings)
-    layout, flagged = curves.layout, np.flatnonzero(refit > 0)
+    flagged = np.flatnonzero(refit > 0)
     _recompute_sse(curves, family, settings, trends, refit, flagged[refit[flagged] == scanning.INEXACT_SSE])
     flagged = flagged[refit[flagged] > 0]
     if len(flagged):
-        edges = layout.start[[group.start for group in layout.groups(len(refit) >> 17)][1:]]
-        task = partial(_refit, curves, family, grid, settings, trends, refit)
-        in_parallel(task, filter(len, np.split(flagged, np.searchsorted(flagged, edges))))
+        in_parallel(
+            partial(_refit, curves, family, grid, settings, trends, refit), _split(curves.layout, flagged)
+        )
     return trends
