@@ -1,8 +1,6 @@
 """`postacc report`."""
 
 import argparse
-import sys
-from pathlib import Path
 
 from postacc_jax.cli.options import names, number
 from postacc_jax.wording import printable
@@ -23,12 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--at",
         type=number,
         metavar="SIZE",
-        help="where to compare (default: the sweep's largest --at if unmeasured, or 4 times the largest size)",
+        help="where to compare (default: the sweep's largest --at if ahead of all curves, or as compare does)",
     )
     add(
         "--within",
-        metavar="COLUMN",
-        help="compare curves that agree in it, or none (default: the sweep's, or corpus, dataset, task or benchmark)",
+        default="auto",
+        metavar="COLUMN,..",
+        help="compare curves that agree in these, or none (default: the sweep's, or as compare does)",
     )
     add("--coverage", type=number, default=0.9, metavar="SHARE", help="of the intervals (default: 0.9)")
     add("--patterns", type=names, default=[], metavar="MODULE:NAME,..", help="your own, to draw their trends")
@@ -37,8 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from postacc_jax.report import write_report
 
-    if arguments.patterns:
-        sys.path.append(str(Path.cwd()))  # as under `python -m`
     options = {name: getattr(arguments, name) for name in ("at", "within", "coverage", "patterns", "force")}
     write_report(
         arguments.store, arguments.out, log=lambda line: print(printable(line), flush=True), **options

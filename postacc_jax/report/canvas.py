@@ -12,8 +12,11 @@ from matplotlib.lines import Line2D
 
 from postacc_jax.curves import Curves, Kind
 from postacc_jax.errors import InputError
-from postacc_jax.report.labels import SCORES, compact, curve_name, shorten
-from postacc_jax.report.lettering import letter, literal
+from postacc_jax.report.fonts import literal, set_fonts
+from postacc_jax.report.labels import SCORES, compact
+from postacc_jax.report.names import short_names, shorten
+from postacc_jax.traces import PlausibleScores
+from postacc_jax.wording import amount
 
 Points = Float[np.ndarray, " point"]
 
@@ -53,7 +56,7 @@ def choose(curves: Curves, curve: Any, most: int) -> Int[np.ndarray, " chosen"]:
         if isinstance(which, str | tuple):  # `get_loc` would warn about unsorted keys
             parts = which if isinstance(which, tuple) else (which,)
             equal = [curves.keys.get_level_values(i) == part for i, part in enumerate(parts)]
-            return positions[np.all(equal, axis=0)]
+            return positions[np.all(equal, axis=0)] if equal else positions[:0]
         if isinstance(which, list) and any(isinstance(item, str | tuple) for item in which):
             found = list(map(find, which))
             return np.concatenate(found) if all(map(len, found)) else positions[:0]
@@ -82,7 +85,7 @@ def choose_one(curves: Curves, curve: Any) -> tuple[int, str]:
 def heading(curves: Curves, chosen: Sequence[int] | np.ndarray, curve: Any) -> str:
     """A lone curve's name, and a note if curves were left out without being asked."""
     unnamed = len(curves) == 1 and curves.keys.tolist() == [0]
-    name = shorten(curve_name(curves, chosen[0]), 48) if len(chosen) == 1 and not unnamed else ""
+    name = short_names(curves.keys, chosen, 48)[0] if len(chosen) == 1 and not unnamed else ""
     if curve is not None or len(chosen) == len(curves):
         return name
     return (
@@ -92,7 +95,7 @@ def heading(curves: Curves, chosen: Sequence[int] | np.ndarray, curve: Any) -> s
     )
 
 
-def outline(size: Points, values: Points, most: int = _DRAWN) -> Int[np.ndarray, " kept"]:
+def thinned(size: Points, values: Points, most: int = _DRAWN) -> Int[np.ndarray, " kept"]:
     """At most `most` points that keep a line's look: its ends, and the extremes of each stretch of log size."""
     if len(size) <= most:
         return np.arange(len(size))
@@ -103,9 +106,23 @@ def outline(size: Points, values: Points, most: int = _DRAWN) -> Int[np.ndarray,
     return np.unique(kept)
 
 
+def plausible_part(
+    curves: Curves,
+    rows: Int[np.ndarray, "*trend 1"],
+    sizes: Float[np.ndarray, "*trend point"],
+    trends: Float[np.ndarray, "*trend point"],
+) -> Float[np.ndarray, "*trend point"]:
+    """Trends of the curves at `rows`, within the bounds. Each ends where it first contradicts a flat end."""
+    plausible = PlausibleScores.of(curves)
+    bounded, estimate = plausible.clip(rows, trends), plausible.estimate(rows, sizes, trends)
+    wrong = np.isfinite(estimate) & (estimate != bounded)
+    wrong |= curves.diverged[rows] & (sizes > curves.last_size[rows])
+    return np.where(np.logical_or.accumulate(wrong, axis=-1), np.nan, bounded)
+
+
 def observations(ax: Axes, size: Points, score: Points, label: str = "", **style: Any) -> Line2D:
     """Dots, or a thin line where dots would merge."""
-    kept = outline(size, score)
+    kept = thinned(size, score)
     look: dict[str, Any] = {"linewidth": 0.8, "zorder": 3}
     if len(size) <= 400:
         look |= {"marker": "o", "markersize": 4 if len(size) <= 30 else 3, "linestyle": "none"}
@@ -114,6 +131,13 @@ def observations(ax: Axes, size: Points, score: Points, label: str = "", **style
 
 def mark_size(ax: Axes, size: float, label: str, color: Any = RED, style: str = "--") -> None:
     ax.axvline(size, color=color, linestyle=style, linewidth=1.1, label=label)
+
+
+def mark_divergence(ax: Axes, one: Curves, color: Any, named: bool = True) -> None:
+    """A cross at the size where a curve's scores became NaN or infinite, level with its last score."""
+    if one.diverged[0]:
+        label = f"diverged at {amount(one.diverged_at[0])}" * named
+        ax.plot(one.diverged_at, one.last_score, "X", color=color, markersize=8, label=label, zorder=5)
 
 
 def logarithmic(scale: Axis, sizes: bool = True) -> None:
@@ -173,11 +197,9 @@ def annotate_rows(ax: Axes, notes: Sequence[str]) -> None:
 
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """From the top down."""
-    ax.set_yticks(
-        range(len(names)), [literal(shorten(name)) for name in names], fontsize=row_font(ax, len(names))
-    )
+    ax.set_yticks(range(len(names)), list(map(literal, shorten(names))), fontsize=row_font(ax, len(names)))
     ax.set_ylim(len(names) - 0.4, -0.6)
-    letter(ax.get_yticklabels())
+    set_fonts(ax.get_yticklabels())
 
 
 def finish(ax: Axes, *title: str, **legend: Any) -> Axes:
@@ -186,7 +208,7 @@ def finish(ax: Axes, *title: str, **legend: Any) -> Axes:
     if ax.get_legend_handles_labels()[0]:
         options = {"loc": "best", "fontsize": "small", "labelspacing": 0.3, "edgecolor": "none"} | legend
         texts += ax.legend(**options).get_texts()
-    letter([*texts, ax.xaxis.label, ax.yaxis.label])
+    set_fonts([*texts, ax.xaxis.label, ax.yaxis.label])
     ax.grid(True, color="0.5", alpha=0.18, linewidth=0.6)
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)

@@ -13,15 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from postacc_jax.forecasts import forecast
-from postacc_jax.report.findings import Findings
 from postacc_jax.report.forecast_plots import plot_comparison, plot_forecast
+from postacc_jax.report.predictions import Predictions
 from postacc_jax.report.ranking_plot import plot_ranking
 from postacc_jax.report.runs import Runs
 from postacc_jax.report.trace_plots import plot_slope, plot_trace, plot_trend
 from postacc_jax.traces import Limit
 
 MAX_GROUPS = 6
-MAX_RANKED = 500  # fits of a sweep, beyond which reading the ranking is slow
 
 Plot = partial[Axes]
 
@@ -49,35 +48,27 @@ def _image(plot: Plot) -> Image:
     return Image(source, title.replace("\n", ": ").replace(r"\$", "$"))
 
 
-def _sections(found: Findings, runs: Runs) -> Iterator[tuple[str, list[Plot]]]:
-    store, result, featured = runs.store, found.comparison, found.featured
-    leaders = featured[(result.leads & (found.rivals > 0))[featured]]
+def _sections(found: Predictions, runs: Runs) -> Iterator[tuple[str, list[Plot]]]:
+    result, leaders = found.comparison, found.winners
     if len(leaders):
         cut = f", in the first {MAX_GROUPS} of {len(leaders):,} groups" if len(leaders) > MAX_GROUPS else ""
         yield f"Who leads{cut}", [partial(plot_comparison, result, i) for i in leaders[:MAX_GROUPS]]
 
-    first, limit = int(featured[0]), runs.settings(Limit._fields)
-    plots: list[Plot] = []
+    first, limit = int(found.leaders_first[0]), runs.settings(Limit._fields)
     if not len(leaders):
-        plots += [partial(plot_forecast, forecast(found.curves[first], result.at[first], result.coverage))]
+        answer = forecast(result.distribution[first], result.at[first], result.coverage)
+        yield "The forecast", [partial(plot_forecast, answer)]
     if (traces := runs.traces(first)) is not None:
-        plots += [
+        plots = [
             partial(plot_trend, traces, **limit),
             partial(plot_slope, traces, **limit),
-            partial(plot_trace, traces),
+            partial(plot_trace, traces, at=traces.curves.size[-1:]),
         ]
-    if plots:
-        yield "One curve in detail" if len(featured) > 1 else "The curve in detail", plots
+        yield "How one curve's trend settled, which does not say whether more data pays", plots
 
-    fits = store.run_count // (len(featured) * len(store.settings.get("limits", [0])))
-    if fits > MAX_RANKED:
-        yield (
-            f"The families are not ranked here: the sweep has {fits:,} fits, and the most is {MAX_RANKED}",
-            [],
-        )
-    elif fits and store.ranking["mean_rank"].notna().any():
-        yield "The families", [partial(plot_ranking, store)]
+    if runs.ranking:
+        yield "The families", [partial(plot_ranking, runs.store)]
 
 
-def gallery(found: Findings, runs: Runs) -> dict[str, list[Image]]:
+def gallery(found: Predictions, runs: Runs) -> dict[str, list[Image]]:
     return {heading: list(map(_image, plots)) for heading, plots in _sections(found, runs)}

@@ -1,13 +1,17 @@
-"""The words on plots and pages: curves' names, settings, sizes and units."""
+"""The words on plots and pages: settings, sizes, scores and units."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
-from postacc_jax.curves import Curves
-from postacc_jax.wording import printable
+from postacc_jax.curves import KINDS
+from postacc_jax.wording import cell, interval, places, score, span
+
+_RESOLUTION = 1e-5  # of a score: the forecaster works in single precision
 
 SCORES = {
     "percent": "score (%)",
@@ -19,17 +23,30 @@ SCORES = {
 }
 
 
-def curve_name(curves: Curves, i: int, without: str | None = None) -> str:
-    """A curve's key as text. A number is given with its column's name, since alone it says little."""
-    keys = curves.keys
-    parts = zip(keys.names, keys[i] if isinstance(keys, pd.MultiIndex) else [keys[i]], strict=True)
-    words = [v if isinstance(v, str) else f"{name} {v}" for name, v in parts if name != without]
-    return printable(" / ".join(words)) or f"curve {i}"
+def estimate(value: float, low: float, high: float, kind: str) -> str:
+    return "-" if math.isnan(value) else f"{score(value, kind)} ({interval(low, high, kind)})"
 
 
-def shorten(text: str, most: int = 36) -> str:
-    """Cuts the middle, because names often differ only at their ends."""
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+def without_rounding(gains: Float[np.ndarray, "..."], kind: str, scores: Any) -> Float[np.ndarray, "..."]:
+    """Gains on these scores, with 0 for those that are mere rounding."""
+    scale = KINDS[kind].bound or np.where(scores == 0, 1, np.abs(scores))
+    return np.where(np.abs(gains) < _RESOLUTION * scale, 0.0, gains)
+
+
+def gain_format(kind: str, base: float, width: float = math.nan) -> str:
+    """A gain has the decimal places of the score that it is added to."""
+    return "+z" + places(kind, base or 1, width)
+
+
+def gain_estimate(band: Float[np.ndarray, "3"], kind: str, base: float) -> str:
+    """From the median and the ends of the interval."""
+    value, low, high = without_rounding(band, kind, base)
+    spec = gain_format(kind, base, high - low)
+    return "-" if math.isnan(value) else f"{cell(value, spec)} ({span(low, high, spec)})"
+
+
+def points(error: float) -> str:
+    return cell(error, ".2f")
 
 
 def compact(size: float) -> str:

@@ -1,26 +1,28 @@
 """The runs that a report shows: a sweep's own, or those of saved traces under the default limit."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from postacc_jax.curves import pick
 from postacc_jax.patterns import PATTERNS, Pattern
 from postacc_jax.report.labels import counted
-from postacc_jax.store import Store
-from postacc_jax.traces import Limit, Traces, fit_traces
+from postacc_jax.report.ranking import Ranking
+from postacc_jax.store import RunOrder, Store, default_runs, param_columns, size_column
+from postacc_jax.traces import Limit, PlausibleScores, Traces, fit_traces
 
 MAX_RUNS = 100_000
 MAX_FITS = 50  # sets of saved traces that are read to find their stops
+MAX_RANKED = 500  # fits of a sweep, beyond which reading the ranking is slow
 FIT = ("pattern", "kernel", "step", "anchor", "recency", "loss", "delta")
 SETTINGS = (*FIT, *Limit._fields)
 
 
 @dataclass
 class Runs:
-    """Each choice of settings has consecutive rows of `table`, one for each curve. The first is the main one."""
+    """`table` has every curve under some choices of settings, in a store's order. The first is the main one."""
 
     store: Store
     table: pd.DataFrame  # without the curves' names
@@ -28,8 +30,14 @@ class Runs:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def order(self) -> RunOrder:
+        """With each choice of settings as a block."""
+        curves = len(self.store.curves)
+        return RunOrder(curves=curves, blocks=len(self.table) // curves, limits=1)
+
+    @property
     def main(self) -> pd.DataFrame:
-        return self.table.iloc[: len(self.store.curves)]
+        return self.table.iloc[self.order.rows(0)]
 
     def settings(self, names: tuple[str, ...] = SETTINGS) -> dict[str, Any]:
         """Those of the main runs that are set."""
@@ -43,11 +51,14 @@ class Runs:
         if pattern is None:
             return None
         if pattern.name in self.store.patterns:
-            return self.store.traces(pattern.name, **dict.fromkeys(FIT[1:]) | {"loss": "squared"} | settings)[
-                curve
-            ]
+            unset = dict.fromkeys(FIT[1:]) | {"loss": "squared"}
+            return self.store.traces(pattern.name, **unset | settings)[curve]
         seen = self.store.curves[curve].scheme(settings.pop("kernel", None), settings.pop("step", None))
         return fit_traces(seen, pattern, **settings)
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        return Ranking.of(self.store.ranking) if self.store.run_order.blocks <= MAX_RANKED else None
 
 
 def _code(store: Store) -> dict[str, Pattern]:
@@ -58,42 +69,56 @@ def _code(store: Store) -> dict[str, Pattern]:
     return {name: pattern for name, pattern in found.items() if isinstance(pattern, Pattern)}
 
 
-def _default_runs(traces: Traces) -> pd.DataFrame:
-    limit = Limit.checked(None, None)
-    stop = traces.stop(*limit)
-    params = zip(traces.pattern.names, traces.trends.params, strict=True)
-    return pd.DataFrame(
-        {"pattern": traces.pattern.name, **traces.settings._asdict(), **limit._asdict()}
-        | {"status": stop.status, "clevel": stop.size, "level": stop.level}
-        | {"asymptote": pick(traces.flat_asymptote, stop.trend)}
-        | {f"param_{name}": pick(values[:], stop.trend) for name, values in params}
-    ).astype(dict.fromkeys(["delta", *Limit._fields], float))
+def _saved_runs(store: Store, fit: dict[str, Any]) -> pd.DataFrame:
+    """Saved traces may differ in their loss too, which a sweep's never do."""
+    return default_runs(store.traces(**fit)).assign(loss=fit["loss"], delta=fit["delta"] or np.nan)
+
+
+def _yield_to_flat_ends(store: Store, table: pd.DataFrame) -> int:
+    """Replaces the estimates that contradict flat observations, and counts them.
+
+    A store keeps those of the paper's stopped runs as they are, for the paper's tables.
+    """
+    curve, replaced = store.run_order.curve(np.arange(len(table))), 0
+    for size in store.settings["at"]:
+        stored = table[column := size_column("at", size)].to_numpy()
+        table[column] = shown = PlausibleScores.of(store.curves).estimate(curve, np.array(size), stored)
+        replaced += np.count_nonzero(np.abs(shown - stored) > 0)
+    return replaced
 
 
 def read_runs(store: Store) -> Runs:
     count, code, notes = len(store.curves), _code(store), []
     most = max(MAX_RUNS // count, 1)  # settings
     if store.run_count:
-        table = store.read_runs(slice(most * count)).iloc[:, store.curves.keys.nlevels :]
+        table = store.plausible_runs(slice(most * count)).iloc[:, store.curves.keys.nlevels :].copy()
+        if replaced := _yield_to_flat_ends(store, table):
+            notes.append(
+                f"Where a trend contradicts observations that have become flat, the table gives their level in its "
+                f"place: {counted(replaced, 'estimate')}. The store has the trend's own."
+            )
         if (fitted := store.settings["settings"][0])["loss"] != "squared":
             table = table.assign(loss=fitted["loss"], delta=fitted["delta"] or np.nan)
         total, names = store.run_count, store.settings["patterns"]
-        code = {n: p for n, p in code.items() if all(f"param_{name}" in table for name in p.names)}
+        code = {n: p for n, p in code.items() if set(param_columns(p)) <= set(table)}
     else:
         fits, names = [fit for fit in store.fits() if fit["pattern"] in code], store.patterns
         if fits:
-            table = pd.concat(
-                [_default_runs(store.traces(**fit)) for fit in fits[: min(most, MAX_FITS)]], ignore_index=True
-            )
+            parts = [_saved_runs(store, fit) for fit in fits[: min(most, MAX_FITS)]]
+            table = pd.concat(parts, ignore_index=True)
             notes.append("The store holds no runs, so its traces are stopped at the default limit.")
         else:
-            table, code = _default_runs(fit_traces(store.curves)), PATTERNS
+            table, code = default_runs(fit_traces(store.curves)), PATTERNS
             notes.append("The store holds no runs, so its curves are fitted and stopped with the defaults.")
         total = count * len(fits)
     if len(table) < total:
         notes.append(
             f"This page holds the first {counted(len(table), 'run')} of {total:,}: every curve under the first "
             f"{counted(len(table) // count, 'setting')}."
+        )
+    if (ranked := store.run_order.blocks) > MAX_RANKED:
+        notes.append(
+            f"The families are not ranked here: the sweep has {ranked:,} fits, and the most is {MAX_RANKED}."
         )
     if unknown := [name for name in names if name not in code]:
         notes.append(

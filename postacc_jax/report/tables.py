@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from postacc_jax.report.findings import GROWTH, Findings
+from postacc_jax.report.predictions import MULTIPLES, Predictions
 from postacc_jax.report.runs import SETTINGS, Runs
+from postacc_jax.store import FORECAST_PARTS, size_column
 from postacc_jax.wording import printable
 
 MAX_SIZES = 5  # of a sweep's `at`, each of which has up to four columns
@@ -16,13 +17,15 @@ Column = dict[str, Any]
 
 _MEANINGS = {
     "status": "stopped, or why not",
-    "clevel": "the size at which the run stops",
+    "clevel": "the size at which the trend settled. Whether more data pays is for the forecast to say",
     "level": "how many observations it took",
-    "asymptote": "of the trend at the stop, or of the last trend. An anchor draws it to the bound",
+    "asymptote": "of the trend at the stop, or of the last trend, unless an anchor or the observations overrule it",
     "mape": "the trend's mean percentage error beyond the stop",
     "dmr": "the percentage of other runs that it is ordered rightly against",
     "holdout_error": "in points, on observations that the trends had not seen",
-    "rank": "of that error, among the patterns and the last value",
+    "rank": "of that error, among the patterns and settings, the last value and the forecast",
+    "place": "in its group, or why it has no forecast",
+    "verdict": "whether to go on, by the forecast",
     "chance": "of having the best score of its group, in percent",
     "forecast": "the median score at the size in the column at",
 }
@@ -50,9 +53,13 @@ def _numbers(columns: dict[str, Any], kind: str) -> list[Column]:
     """Those that have a value, each with a style that the script knows."""
 
     def style(name: str) -> str:
-        if name in ("clevel", "level", "rank", "observations", "last_size", "at"):
+        if name in ("clevel", "level", "rank", "observations", "last_size", "best_size", "at"):
             return "amount"
-        return "fixed" if kind.startswith("percent") or name in ("mape", "dmr", "chance") else "digits"
+        return (
+            "fixed"
+            if kind.startswith("percent") or name in ("mape", "dmr", "chance", "holdout_error")
+            else "digits"
+        )
 
     return [
         {"name": name, "style": style(name), "data": packed(values, "f8"), "meaning": _MEANINGS.get(name, "")}
@@ -61,7 +68,7 @@ def _numbers(columns: dict[str, Any], kind: str) -> list[Column]:
     ]
 
 
-def name_columns(found: Findings, others: list[Column]) -> list[Column]:
+def name_columns(found: Predictions, others: list[Column]) -> list[Column]:
     """A name that clashes with another column's gets `curve_`, as in the summary."""
     keys, taken = found.curves.keys, {column["name"]: np.empty(0) for column in others}
     names = found.curves.key_frame(taken, slice(0)).columns[: keys.nlevels]
@@ -72,10 +79,8 @@ def run_columns(runs: Runs) -> tuple[list[Column], list[str]]:
     """The settings that vary and the results, and a note if sizes were left out."""
     table = runs.table
     varying = [name for name in SETTINGS if name in table and table[name].nunique(dropna=False) > 1]
-    sizes = sorted((name.removeprefix("at_") for name in table if name.startswith("at_")), key=float)
-    estimates = [
-        f"{part}_{size}" for size in sizes[-MAX_SIZES:] for part in ("at", "forecast", "low", "high")
-    ]
+    sizes = sorted(runs.store.settings.get("at", ()))
+    estimates = [size_column(part, size) for size in sizes[-MAX_SIZES:] for part in ("at", *FORECAST_PARTS)]
     wanted = ["clevel", "level", "asymptote", *estimates, "mape", "dmr", "holdout_error", "rank"]
     columns = [_text(name, table[name]) for name in (*varying, "status")]
     columns += _numbers({name: table[name].to_numpy() for name in wanted if name in table}, runs.store.kind)
@@ -83,14 +88,22 @@ def run_columns(runs: Runs) -> tuple[list[Column], list[str]]:
     return columns, [cut] if len(sizes) > MAX_SIZES else []
 
 
-def curve_columns(found: Findings) -> list[Column]:
-    result, compared = found.comparison, (found.rivals > 0) & np.isfinite(found.comparison.value)
-    columns = {"observations": found.curves.layout.count, "last_size": found.last_size}
-    columns |= {"last_score": found.last_score, "at": result.at, "forecast": result.value}
-    columns |= {"low": result.low, "high": result.high}
-    columns["chance"] = np.where(compared, 100 * result.probability, np.nan)
-    for j, times in enumerate(GROWTH):
-        parts = {"gain": found.gain.value, "low": found.gain.low, "high": found.gain.high}
-        columns |= {f"{name}_{times}x": values[:, j] for name, values in parts.items()}
-    place = np.select([~compared, result.leads], ["not compared", "ahead"], "behind")
-    return [_text("place", place), *_numbers(columns, found.curves.kind)]
+def curve_columns(found: Predictions) -> list[Column]:
+    curves, result = found.curves, found.comparison
+    place = np.select(
+        [result.status != "ok", result.rivals == 0, result.leads],
+        [result.status, "not compared", "ahead"],
+        "behind",
+    )
+    columns = {"chance": np.where(result.rivals > 0, 100 * result.probability, np.nan), "at": result.at}
+    columns |= dict(zip(("forecast", "low", "high"), found.scores, strict=True))
+    columns |= {
+        "observations": curves.layout.count,
+        "last_size": curves.last_size,
+        "last_score": curves.last_score,
+    }
+    columns |= {"best_size": found.verdicts.best_size, "best_score": found.verdicts.best_score}
+    for j, times in enumerate(MULTIPLES):
+        parts = zip(("gain", "low", "high"), found.gains, strict=True)
+        columns |= {f"{name}_{times}x": values[:, j] for name, values in parts}
+    return [_text("place", place), _text("verdict", found.verdicts.state), *_numbers(columns, curves.kind)]

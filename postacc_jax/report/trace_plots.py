@@ -5,6 +5,7 @@
 
 import math
 import textwrap
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from postacc_jax.errors import InputError
 from postacc_jax.forecasts import size_table
 from postacc_jax.report import canvas
 from postacc_jax.report.canvas import GREY, RED, Points
-from postacc_jax.report.labels import compact, curve_name, shorten
+from postacc_jax.report.labels import compact
+from postacc_jax.report.names import short_names, shorten
 from postacc_jax.solvers import Status
-from postacc_jax.traces import REASONS, Limit, Stop, Traces
+from postacc_jax.traces import REASONS, Limit, PlausibleScores, Stop, Traces
 from postacc_jax.wording import amount, score
 
 _TRENDS = 40  # of a trace
@@ -31,9 +33,11 @@ def plot_curves(curves: Curves, curve: Any = None, *, ax: Axes | None = None) ->
     """The observations of some curves: by default the first 8."""
     canvas.require(curves, Curves, "Curves")
     chosen, ax = canvas.choose(curves, curve, canvas.OVERLAID), canvas.axis(ax)
-    for i in chosen:
-        one, name = curves[i], shorten(curve_name(curves, i))
-        canvas.observations(ax, one.size, one.score, name if 1 < len(chosen) <= 12 else "", linestyle="-")
+    for i, name in zip(chosen, short_names(curves.keys, chosen), strict=True):
+        one = curves[i]
+        label = f"{name}: diverged" if one.diverged[0] else name
+        line = canvas.observations(ax, one.size, one.score, label * (1 < len(chosen) <= 12), linestyle="-")
+        canvas.mark_divergence(ax, one, line.get_color(), named=len(chosen) == 1)
     canvas.score_axes(ax, curves[chosen])
     return canvas.finish(ax, canvas.heading(curves, chosen, curve))
 
@@ -46,8 +50,14 @@ def _one(traces: Traces, curve: Any) -> tuple[Traces, str]:
 
 def _verdict(stop: Stop) -> str:
     if stop.status[0] == "stopped":
-        return f"stops at {amount(stop.size[0])}, level {stop.level[0]:,.0f}"
-    return textwrap.fill(f"does not stop: {REASONS[stop.status[0]]}", 56)
+        return f"the trend settles at {amount(stop.size[0])}, level {stop.level[0]:,.0f}"
+    if stop.status[0] == "diverged":
+        return "no CLevel: the run diverged"
+    return textwrap.fill(f"no CLevel: {REASONS[stop.status[0]]}", 56)
+
+
+def _bounded(one: Traces, trends: np.ndarray, sizes: ArrayLike) -> np.ndarray:
+    return PlausibleScores.of(one.curves).clip(np.array(0), one.evaluate(trends, sizes))
 
 
 def _mark_stop(ax: Axes, stop: Stop) -> None:
@@ -78,29 +88,34 @@ def plot_trend(
 ) -> Axes:
     """A curve's observations, its CLevel and the trend there: the paper's Figure 1.
 
-    A run that does not stop shows its last trend, and says why.
+    A run that does not stop shows its last trend, and says why. The trend stays within the bounds, and ends
+    where it would contradict observations that have become flat.
 
     Args:
         threshold, min_gain: the limit, as in `Traces.stop`.
-        level: draw this level's trend instead, and the CLevel only if a limit is given.
+        level: draw all of this level's trend instead, and the CLevel only if a limit is given.
         to: the size that the trend is drawn to, if beyond the last.
     """
     one, title = _one(traces, curve)
     curves, stop = one.curves, one.stop(threshold, min_gain)
-    size, end = curves.size, 0.0 if to is None else size_table(to, 1, "to").max()
-    if level is not None and level not in range(1, len(size) + 1):
-        raise InputError(f"the level must be a whole number from 1 to {len(size)}, not {level}")
+    size, end = curves.size, 0.0 if to is None else size_table(to, 1, "to").max(initial=0)
+    if level is not None and not (isinstance(level, Real) and level in range(1, len(size) + 1)):
+        raise InputError(f"the level must be a whole number from 1 to {len(size)}, not {level!r:.40}")
     seen, ax = int(stop.trend[0] + 1 if level is None else level), canvas.axis(ax)
     color = canvas.observations(ax, size[:seen], curves.score[:seen], "fitted", alpha=0.6).get_color()
     if seen < len(size):
         canvas.observations(ax, size[seen:], curves.score[seen:], "observed later", color="0.6")
     if seen and np.isfinite(one.trends.sse[seen - 1]):
         grid = np.geomspace(size[0], max(size[-1], end), 200)
-        trend, limit = one.evaluate(np.array([seen - 1]), grid), one.flat_asymptote[seen - 1]
+        trend = _bounded(one, np.array([seen - 1]), grid)
+        if level is None:
+            trend = canvas.plausible_part(curves, np.array([0]), grid, trend)
+        (limit,) = one.estimate_asymptote(np.array([seen - 1]))
         label = f"{one.pattern.name} trend of level {seen:,}"
         label += f", asymptote {score(limit, curves.kind)}" if np.isfinite(limit) else ""
         ax.add_artist(Line2D(grid, trend, color=color, linewidth=1.6, label=label, zorder=4))
         _include(ax, curves, grid[-1], trend[-1], 1)
+    canvas.mark_divergence(ax, curves, color)
     canvas.score_axes(ax, curves)
     if level is not None and threshold is None and min_gain is None:
         return canvas.finish(ax, title)
@@ -138,16 +153,17 @@ def plot_trace(
     sizes = curves.size[-1:] * np.array([[1], [2]]) if at is None else size_table(at, 1, "at")
     sizes, ax = np.ravel(sizes), canvas.axis(ax)
     canvas.observations(ax, curves.size, curves.score, "observed", color=GREY)
+    canvas.mark_divergence(ax, curves, GREY)
     if not len(shown):
         canvas.score_axes(ax, curves)
         status = Status(one.trends.status[-1]) if len(curves.size) else Status.TOO_FEW
         return canvas.finish(ax, title, f"no trend: {REASONS.get(status.name.lower(), 'none was found')}")
 
     colors = colormaps["viridis"](np.linspace(0.9, 0, len(shown)))
-    configurations = one.evaluate(shown[:, None], sizes)
+    configurations = _bounded(one, shown[:, None], sizes)
 
     def draw(on: Axes, grid: Points) -> None:
-        lines = np.stack(np.broadcast_arrays(grid, one.evaluate(shown[:, None], grid)), axis=2)
+        lines = np.stack(np.broadcast_arrays(grid, _bounded(one, shown[:, None], grid)), axis=2)
         on.add_collection(LineCollection(list(lines), colors=colors, linewidths=0.8), autolim=False)
         for size, values in zip(sizes, configurations.T, strict=True):
             on.axvline(size, color=RED, linewidth=0.8, linestyle=":")
@@ -158,11 +174,11 @@ def plot_trace(
     span = np.concatenate([curves.size[[0, -1]], sizes])
     grid = np.geomspace(span.min(), span.max() * 1.25, 200)
     draw(ax, grid)
-    _include(ax, curves, grid[-1], one.evaluate(shown, grid[-1]), 0.25)
+    _include(ax, curves, grid[-1], _bounded(one, shown, grid[-1]), 0.25)
     for i in dict.fromkeys([0, len(shown) - 1]):
         ax.plot([], [], color=colors[i], label=f"trend of level {shown[i] + 1:,}")
     if len(sizes):
-        listed = shorten(", ".join(map(compact, sizes)), 24)
+        (listed,) = shorten([", ".join(map(compact, sizes))], 24)
         ax.plot([], [], ".:", color=RED, linewidth=0.8, label=f"configuration at {listed}")
     canvas.score_axes(ax, curves)
 
@@ -234,10 +250,14 @@ def plot_stop(stop: Stop, curve: Any = None, *, ax: Axes | None = None) -> Axes:
     outcomes = zip(clevel, stop.status[chosen], strict=True)
     canvas.annotate_rows(ax, [compact(at) if at > 0 else why.replace("_", " ") for at, why in outcomes])
     canvas.size_axis(ax)
-    canvas.name_rows(ax, [curve_name(stop.curves, i) for i in chosen])
+    canvas.name_rows(ax, short_names(stop.curves.keys, chosen))
     title = canvas.heading(stop.curves, chosen, curve) if len(chosen) > 1 else ""
     canvas.finish(
-        ax, title, f"{np.isfinite(clevel).sum()} of {len(chosen)} runs stop", loc="upper left", ncols=3
+        ax,
+        title,
+        f"{np.isfinite(clevel).sum()} of {len(chosen)} runs reach a CLevel",
+        loc="upper left",
+        ncols=3,
     )
     ax.set_ylim(top=-1.5 - len(chosen) / 20)  # room for the legend
     return ax

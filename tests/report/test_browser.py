@@ -1,12 +1,11 @@
 """The report in headless Chromium, opened from its file."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import postacc_jax as pa
+from tests.report.browsing import column
 
 NAMES = [
     "</script><script>document.title='run'</script>",
@@ -16,14 +15,6 @@ NAMES = [
 ]
 SIZES = np.geomspace(100, 1e5, 31)
 COLUMN = "<b>model</b>"
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
-
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
 
 
 @pytest.fixture(scope="module")
@@ -37,29 +28,9 @@ def report(tmp_path_factory):
         return (folder / "report.html").as_uri(), store.runs
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-
-
 @pytest.fixture
-def page(browser, report):
-    """No test may cause a request, an error or a line in the console."""
-    page, events = browser.new_page(offline=True), []
-    page.on("request", lambda request: events.append(request.url))
-    page.on("pageerror", events.append)
-    page.on("console", events.append)
-    page.goto(report[0])
-    yield page
-    page.close()
-    assert events == [report[0]]
-
-
-def column(page, name):
-    """Its cells on the page of rows that is shown."""
-    place = page.locator("#table th").all_text_contents().index(name) + 1
-    return page.locator(f"#table td:nth-child({place})").all_text_contents()
+def page(visit, report):
+    return visit(report[0])
 
 
 def test_names_stay_text(page):
@@ -102,9 +73,9 @@ def test_filtering(page, report, text, query):
 def test_choices_and_the_table_of_curves(page):
     page.get_by_label("status").select_option("too_few")
     assert column(page, COLUMN) == ["empty"] * 5
-    assert "fewer observations" in page.inner_text("#chosen") and not page.locator("#chart *").count()
+    assert "fewer observations" in page.inner_text("#trend") and not page.locator("#chart *").count()
     page.select_option("#view", "curves")
-    assert column(page, "place") == ["behind", "behind", "behind", "ahead", "not compared"]
+    assert column(page, "place") == ["behind", "behind", "behind", "ahead", "too_few"]
     assert column(page, "last_score")[1] == f"{91 - 300 / 1e5**0.5:.2f}"
 
 
@@ -132,8 +103,3 @@ def test_the_chart_of_a_run_reads_as_its_law(page, report):
     run = report[1].iloc[12]
     assert 10 ** log_size(float(attribute(".stop", "x1")[0])) == pytest.approx(run["clevel"])
     assert len(dots) == 31 and page.locator("#chart .seen").count() == run["level"]
-
-
-def test_a_phone_needs_no_sideways_scrolling(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360

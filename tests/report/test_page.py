@@ -117,22 +117,23 @@ def test_one_unnamed_curve_without_traces(report):
     sweep = {"keep": "runs", "thresholds": [5e-3, 1e-9], "anchors": 0}
     found = report(pa.Curves(SIZES, law(95)), plots=True, sweep=sweep)
     clevel = SIZES[np.degrees(np.arctan(150 * SIZES**-1.5)) <= 5e-3][0]
-    assert f"can stop at size {clevel:,.0f}" in found.text and "nothing to compare" in found.text
-    assert "1 of 2" in found.rows[3] and found.images[1].startswith(f"stops at {clevel:,.0f}")
+    assert f"settled at size {clevel:,.0f}" in found.text and "nothing to compare" in found.text
+    assert any("1 of 2" in row for row in found.rows)
+    assert found.images[1].startswith(f"the trend settles at {clevel:,.0f}")
 
 
 def test_bad_curves_are_counted(report):
     scores = [[], [50], law(95), np.full(31, 70.0), law(95)[::-1]]
     found = report(pa.Curves([SIZES[: len(s)] for s in scores], scores), plots=True)
     assert "Left out: 2 curves with no forecast" in found.text and "curve 2 leads" in found.text
-    assert "No stop on 2 curves: there are fewer observations" in found.text
+    assert "No CLevel on 2 curves: there are fewer observations" in found.text
     assert not re.search(r"\bnan\b", found.text + " ".join(found.images))
 
 
 @pytest.mark.parametrize("what", ["curves", "traces", "short"])
 def test_saved_stores(what, report, tmp_path):
     curves = pa.Curves(SIZES, [1 - law(top) / 100 for top in (90, 95)], "loss")
-    traces = [pa.fit_traces(curves), pa.fit_traces(curves, "exp3"), pa.fit_traces(curves, recency=2)]
+    traces = [pa.fit_traces(curves), pa.fit_traces(curves, "exp3"), pa.fit_traces(curves, recency=1)]
     pa.save(tmp_path / "s.h5", {"curves": curves, "traces": traces, "short": curves.up_to(130)}[what])
     text = report(None, plots=what != "curves").text
     assert f"2 curves of kind loss, {6 if what == 'traces' else 2} runs" in text and "holds no runs" in text
@@ -155,7 +156,7 @@ def test_a_long_curve_is_thinned_to_its_ends_and_clashing_names_are_prefixed(rep
     data = json.loads(
         re.search('application/json">(.*?)</script>', (tmp_path / "r.html").read_text("utf-8"))[1]
     )
-    places = np.frombuffer(base64.b64decode(data["sketches"]["x"]), "<i2") / data["sketches"]["unit"]
+    places = np.frombuffer(base64.b64decode(data["chart"]["x"]), "<i2") / data["chart"]["unit"]
     assert 100 < len(places) <= 301 and data["names"][0]["name"] == "curve_status"
     assert places[[0, 1, -1]] == pytest.approx(np.log([1, 2, 5000]) / np.log(50_000), abs=1e-4)
 
@@ -192,6 +193,40 @@ def test_a_wrong_call_changes_no_file(arguments, message, tmp_path, monkeypatch,
     assert main(["report", *arguments.split()]) == 2
     assert message in capsys.readouterr().err
     assert before == {file: file.read_bytes() for file in tmp_path.iterdir()}
+
+
+def test_an_output_that_is_a_link_is_followed(tmp_path, report):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "r.html").symlink_to(tmp_path / "site" / "index.html")
+    for top in (90, 95):  # the target is new, and then it exists
+        report(pa.Curves(SIZES, law(top)))
+        assert (tmp_path / "r.html").is_symlink()
+        assert f"{law(top)[-1]:.2f}" in Page(tmp_path / "site" / "index.html").text
+
+
+def test_groups_of_several_columns(report):
+    rows = [(c, t, m) for c in "xy" for t in ("fine", "coarse") for m in "ab"]
+    tops = [80, 85, 95, 90, 70, 75, 90, 95]
+    curves = pa.Curves(SIZES, list(map(law, tops)), keys=keyed(rows, ["corpus", "tagset", "model"]))
+    found = report(curves, plots=True)
+    assert [row[:2] for row in found.rows[1:5]] == [
+        ["x / fine", "b"],
+        ["x / coarse", "a"],
+        ["y / fine", "b"],
+        ["y / coarse", "b"],
+    ]
+    assert "b is ahead in 3 of 4" in found.text and "within one corpus and tagset" in found.text
+    assert found.images[1].startswith("corpus x, tagset coarse")
+    assert "--within model,tagset" in report(None, within=["model"]).text
+    assert "No clear winner" in report(None, within=None).text
+
+
+def test_the_verdicts_are_those_of_judge_and_the_trend_answers_another_question(report, taggers):
+    curves = taggers.up_to(1e5)
+    going = (pa.judge(curves).state == "continue").sum()
+    text = report(curves).text
+    assert f"By the forecast, stop on {33 - going} of 33 curves, and go on with {going}." in text
+    assert text.index("By the forecast") < text.index("another question") < text.index("CLevel")
 
 
 def test_help_imports_nothing_heavy():

@@ -12,7 +12,9 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import postacc_jax as pa
-from postacc_jax.report.canvas import outline
+from postacc_jax.report.canvas import thinned
+from postacc_jax.report.names import shorten
+from postacc_jax.traces import Limit
 
 SIZES = np.geomspace(100, 1e5, 31)
 # Each kind's exact power law, as (c, a) in c + a / sqrt(x).
@@ -101,13 +103,13 @@ def test_the_clevel_is_where_the_angle_meets_the_threshold(ax):
 
 def test_a_run_that_never_stops_says_why(ax):
     pa.plot_trend(exact(), min_gain=1e-3, ax=ax)
-    assert "does not stop: the slope is above the limit" in ax.get_title()
-    assert "CLevel" not in drawn_text(ax)
+    assert "no CLevel: the trend's slope is above the limit" in ax.get_title()
+    assert not any("CLevel" in artist.get_label() for artist in ax.lines)
     assert len(line(ax, "fitted")[0]) == 31
 
 
 def test_a_stored_trace_and_its_configurations(taggers, tmp_path, ax):
-    traces = pa.fit_traces(taggers)
+    traces = pa.fit_traces(taggers, method="paper")
     pa.save(tmp_path / "t.h5", traces)
     with pa.load(tmp_path / "t.h5") as store:
         pa.plot_trace(store.traces(), ("brown", "nltk_tnt"), at=[3e5, 3.2e5], ax=ax)
@@ -169,7 +171,7 @@ def test_a_comparison_shows_one_group_best_first(ax):
 
 
 def test_stops_have_a_row_each(taggers, ax):
-    stop = pa.fit_traces(taggers).stop(threshold=5.2e-4)
+    stop = pa.fit_traces(taggers, method="paper").stop(threshold=5.2e-4)
     x, y = line(pa.plot_stop(stop, "brown", ax=ax), "CLevel")
     assert (x[0], y.tolist()) == (320_008, [0, 1, 2])
     assert ax.get_yticklabels()[1].get_text() == "brown / nltk_tnt"
@@ -179,8 +181,31 @@ def test_the_ranking_puts_the_true_family_first(tmp_path, ax):
     with pa.run_sweep(exact().curves, tmp_path / "s.h5", patterns=["log2", "pow3"], anchors=0) as store:
         pa.plot_ranking(store, ax=ax)
     names = [text.get_text() for text in ax.get_yticklabels()]
-    assert names[0] == "pow3" and sorted(names[1:]) == ["last value", "log2"]
-    assert ax.lines[0].get_xydata().tolist() == [[1, 0], [2, 1], [3, 2]]
+    assert names[0] == "pow3" and sorted(names[1:]) == ["forecast", "last value", "log2"]
+    assert ax.lines[0].get_xydata().tolist() == [[1, 0], [2, 1], [3, 2], [4, 3]]
+
+
+def test_a_ranking_has_a_row_for_each_setting_and_always_the_baselines(tmp_path, ax):
+    with pa.run_sweep(
+        exact().curves, tmp_path / "s.h5", anchors=[0, 1], recencies=np.arange(10) / 4
+    ) as store:
+        pa.plot_ranking(store, ax=ax)
+    names = [text.get_text() for text in ax.get_yticklabels()]
+    assert len(set(names)) == 18 and {"forecast", "last value"} < set(names) and "anchor 0" in names[0]
+    assert ax.get_title().endswith("best 16 of 20 fits")
+
+
+def test_a_trend_keeps_to_the_bound_and_to_a_flat_end():
+    flat = pa.fit_traces(pa.Curves(SIZES, np.minimum(law(SIZES) - 30, 50), "percent"), method="paper")
+    assert flat.predict(1e7)[0, -1] > 55
+    ax = pa.plot_trend(flat, to=1e7, ax=Figure().subplots())
+    assert np.nanmax(line(ax, "pow3 trend")[1]) <= 51 and "asymptote" not in drawn_text(ax)
+    steep = pa.fit_traces(pa.Curves(SIZES, 8 * np.log(SIZES), "percent"), "log2")
+    assert line(pa.plot_trend(steep, to=1e7, ax=Figure().subplots()), "log2 trend")[1].max() == 100
+    assert (
+        np.max(pa.plot_trace(steep, at=1e7, ax=Figure().subplots()).collections[0].get_segments(), (0, 1))[1]
+        == 100
+    )
 
 
 def test_a_monitor_shows_its_best(ax):
@@ -193,7 +218,20 @@ def test_a_monitor_shows_its_best(ax):
 def test_a_measurement(ax):
     sizes, scores = np.arange(1, 9) * 1000, law(np.arange(1, 9) * 1000)
     rows = pd.DataFrame({"corpus": "c", "tagger": "$t$", "size": sizes, "accuracy": scores})
-    pa.plot_measurement(pa.Measurement(rows, (0.1, None), 9000, sizes, "sentences", 1, 0), ax=ax)
+    curves = pa.Curves(
+        sizes, scores, keys=pd.MultiIndex.from_tuples([("c", "$t$")], names=["corpus", "tagger"])
+    )
+    measurement = pa.Measurement(
+        curves,
+        rows,
+        limit=Limit(0.1, None),
+        corpus_size=9000,
+        planned=sizes,
+        split="sentences",
+        folds=1,
+        resumed=0,
+    )
+    pa.plot_measurement(measurement, ax=ax)
     np.testing.assert_array_equal(line(ax, "observed")[1], scores)
     assert line(ax, "whole corpus")[0][0] == 9000 and line(ax, "forecast")[0][-1] == pytest.approx(36000)
     assert "c / $t$" in drawn_text(ax)
@@ -206,6 +244,53 @@ def test_names_stay_text():
         assert names[0] in text
         if plot in (pa.plot_curves, pa.plot_stop, pa.plot_forecast, pa.plot_gain, pa.plot_comparison):
             assert names[1] in text and "aaaend" in text and "a" * 40 not in text and r"new\nline\x1b" in text
+
+
+def test_long_names_keep_what_differs():
+    names = [
+        f"roberta-large-finetuned-on-conll-lr{rate}-batch32-warmup500-epochs10-final" for rate in (3, 5, 7)
+    ]
+    for plot, result in every_plot(pa.Curves(SIZES, [law(SIZES) - i for i in range(3)], keys=names)):
+        text = drawn_text(plot(result, ax=Figure().subplots()))
+        assert "lr3" in text and names[0] not in text
+        assert ("lr5" in text and "lr7" in text) or "first of 3" in text
+
+
+@given(st.lists(st.text("ab", max_size=60), max_size=12), st.integers(8, 40))
+def test_shortened_names_are_as_distinct_as_the_whole_ones(names, most):
+    short = shorten(names, most)
+    assert len(set(short)) == len(set(names)) == len(set(zip(names, short, strict=True)))
+    assert all(name == text for name, text in zip(names, short, strict=True) if len(name) <= most)
+
+
+def test_a_plot_draws_the_answer_that_it_was_given(monkeypatch):
+    shipped = pa.Forecaster.shipped()
+    other = pa.Forecaster(type(shipped.network)(*(0.9 * weights for weights in shipped.network)))
+    curves = pa.Curves(SIZES[:12], [law(SIZES[:12]), law(SIZES[:12]) - 1])
+    result = pa.forecast(curves, 1e6, forecaster=other)
+    assert abs(result.value[1, 0] - pa.forecast(curves, 1e6).value[1, 0]) > 0.01
+    monkeypatch.delattr(pa.Forecaster, "predict")
+    ax = pa.plot_forecast(result, 1, ax=Figure().subplots())
+    assert line(ax, "forecast")[1][-1] == pytest.approx(result.value[1, 0])
+    given = result.distribution
+    for plot, answer in [(pa.plot_gain, pa.gain(given)), (pa.plot_size_for, pa.size_for(given, 90))]:
+        assert np.isfinite(line(plot(answer, 1, ax=Figure().subplots()), "forecast")[1]).all()
+    assert "curve 0" in pa.plot_comparison(pa.compare(given), ax=Figure().subplots()).get_title()
+
+
+def test_a_diverged_run_is_named_so_and_has_no_forecast():
+    dead = np.where(SIZES < 2e4, law(SIZES, "loss") - 1, np.nan)
+    curves = pa.Curves(SIZES, [dead, law(SIZES, "loss")], "loss", keys=["dead", "alive"])
+    for plot, result in every_plot(curves):
+        assert "diverged" in drawn_text(plot(result, ax=Figure().subplots())), plot
+    ax = pa.plot_forecast(pa.forecast(curves, 1e6), "dead", ax=Figure().subplots())
+    assert line(ax, "diverged at")[0] == SIZES[SIZES >= 2e4][0] and "interval" not in drawn_text(ax)
+    assert "alive has no rival" in pa.plot_comparison(pa.compare(curves), ax=Figure().subplots()).get_title()
+
+
+def test_a_flat_curve_gains_nothing(ax):
+    pa.plot_gain(pa.gain(pa.Curves(SIZES, np.full(31, 0.7), "loss"), 1e6), ax=ax)
+    assert ax.get_title().startswith("+0.0000") and "e-" not in drawn_text(ax).replace("\N{MINUS SIGN}", "-")
 
 
 def test_a_missing_character_is_found_in_another_font(ax):
@@ -222,7 +307,7 @@ def test_bad_curves_are_drawn_with_a_reason(scores):
     for plot, result in every_plot(curves):
         text = drawn_text(plot(result, ax=Figure().subplots()))
         assert "nan" not in text
-        assert "does not stop: " in text or plot not in (pa.plot_trend, pa.plot_slope)
+        assert "no CLevel: " in text or plot not in (pa.plot_trend, pa.plot_slope)
 
 
 def test_a_long_curve_is_thinned_but_keeps_its_spike(ax):
@@ -235,10 +320,10 @@ def test_a_long_curve_is_thinned_but_keeps_its_spike(ax):
 
 
 @given(st.integers(1, 400), st.integers(4, 60), st.integers(0, 99))
-def test_an_outline_keeps_ends_and_extremes(length, most, seed):
+def test_thinning_keeps_ends_and_extremes(length, most, seed):
     random = np.random.default_rng(seed)
     x, y = np.cumsum(random.lognormal(0, 2, length)), random.normal(size=length)
-    kept = outline(x, y, most)
+    kept = thinned(x, y, most)
     assert len(kept) <= most and (np.diff(kept) > 0).all()
     assert {0, length - 1, y.argmin(), y.argmax()} <= set(kept)
 
@@ -264,6 +349,15 @@ def test_choosing_curves(taggers):
         (lambda t: pa.plot_trace(t[:0]), "no curve to plot"),
         (lambda t: pa.plot_trace(t, ax=[]), "one matplotlib axis"),
         (lambda t: pa.plot_comparison(pa.compare(t.curves, 1e6, within="corpus"), [0, 9]), "one group"),
+        (lambda t: pa.plot_trend(t, level=np.array([3, 4])), "a whole number"),
+        (lambda t: pa.plot_trend(t, to="far"), "`to` must be numbers"),
+        (lambda t: pa.plot_trend(t, min_gain="much"), "min_gain"),
+        (lambda t: pa.plot_slope(t, threshold=[1, 2]), "threshold"),
+        (lambda t: pa.plot_trend(t, {}), "no curve"),
+        (lambda t: pa.plot_trend(t, ()), "no curve"),
+        (lambda t: pa.plot_forecast(pa.forecast(t.curves, 1e6), actual=t), "`actual` must be Curves"),
+        (lambda t: pa.plot_measurement(t), "takes the result of measure_curve"),
+        (lambda t: pa.plot_ranking(pd.DataFrame({"mean_rank": [1.0]})), "no ranking"),
         (lambda t: pa.plot_ranking(pd.DataFrame()), "no ranking"),
     ],
 )

@@ -20,7 +20,7 @@ def _characters(path: str) -> frozenset[int]:
         return frozenset()
 
 
-def letter(texts: Iterable[Text]) -> None:
+def set_fonts(texts: Iterable[Text]) -> None:
     """Keeps TeX away from some texts, and adds installed fonts for the characters that theirs lacks."""
     for text in texts:
         text.set_usetex(False)
