@@ -26,7 +26,7 @@ def where_to_stop(found: Predictions) -> Section:
         )
     notes = [
         f"This is for each curve as it stands. It has converged once the next doubling of its size is forecast to "
-        f"gain under {verdicts.min_gain:g} in points (min_gain), and that is sure enough."
+        f"gain fewer points than min_gain, which is {verdicts.min_gain:g}, and that is sure enough."
     ]
     if count > 1:
         notes += [

@@ -27,15 +27,18 @@ def estimate(value: float, low: float, high: float, kind: str) -> str:
     return "-" if math.isnan(value) else f"{score(value, kind)} ({interval(low, high, kind)})"
 
 
+def _rounding(kind: str, scores: Any) -> Any:
+    return _RESOLUTION * (KINDS[kind].bound or np.where(scores == 0, 1, np.abs(scores)))
+
+
 def without_rounding(gains: Float[np.ndarray, "..."], kind: str, scores: Any) -> Float[np.ndarray, "..."]:
     """Gains on these scores, with 0 for those that are mere rounding."""
-    scale = KINDS[kind].bound or np.where(scores == 0, 1, np.abs(scores))
-    return np.where(np.abs(gains) < _RESOLUTION * scale, 0.0, gains)
+    return np.where(np.abs(gains) < _rounding(kind, scores), 0.0, gains)
 
 
 def gain_format(kind: str, base: float, width: float = math.nan) -> str:
-    """A gain has the decimal places of the score that it is added to."""
-    return "+z" + places(kind, base or 1, width)
+    """The decimal places of the score that a gain is added to, or those that show its interval's width."""
+    return "+z" + places(kind, base or 1, max(width, 100 * _rounding(kind, base)))
 
 
 def gain_estimate(band: Float[np.ndarray, "3"], kind: str, base: float) -> str:

@@ -39,13 +39,20 @@ function cell(column, row) {
   return column.levels ? column.levels[v] : STYLES[Math.abs(v) < 1e15 ? column.style : "digits"](v);
 }
 
+// The columns of names share their room by the lengths of their longest entries.
+const nameLengths = data.names.map((c) => Math.min(60, c.levels.reduce((most, level) => Math.max(most, level.length), c.name.length)));
+
+function cellAttributes(column) {
+  const place = data.names.indexOf(column), total = nameLengths.reduce((sum, length) => sum + length);
+  if (place < 0) return { class: column.levels ? "text" : "" };
+  return { class: "text name", style: `--share: ${nameLengths[place] / total}` };
+}
+
 function addRow(body, columns, row) {
   const tr = add(body, "tr");
   for (const column of columns) {
-    const td = add(tr, "td", { class: cellClass(column), "data-label": column.name });
+    const td = add(tr, "td", { ...cellAttributes(column), "data-label": column.name });
     add(td, "span", {}, cell(column, row));
   }
   return tr;
 }
-
-const cellClass = (column) => (data.names.includes(column) ? "text name" : column.levels ? "text" : "");

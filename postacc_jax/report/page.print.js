@@ -35,8 +35,7 @@ function layOutForPaper() {
   ].join(" "));
   for (const some of printed.length ? columnsByTable(printed) : []) {
     const table = add($("printed"), "table"), head = add(add(table, "thead"), "tr"), body = add(table, "tbody");
-    table.style.setProperty("--names", data.names.length);
-    for (const column of some) add(head, "th", { class: cellClass(column) }, column.name);
+    for (const column of some) add(head, "th", cellAttributes(column), column.name);
     for (const row of printed) addRow(body, some, row);
   }
 }

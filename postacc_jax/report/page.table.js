@@ -15,7 +15,7 @@ function restore(saved) {
   $("choices").replaceChildren();
   const head = add($("table").tHead, "tr");
   columns.forEach((column, place) => {
-    const th = add(head, "th", { class: cellClass(column), title: column.meaning });
+    const th = add(head, "th", { ...cellAttributes(column), title: column.meaning });
     add(th, "button", {}, column.name).onclick = () => {
       const sign = th.ariaSort === "ascending" ? -1 : 1;
       sort(place, sign);
@@ -103,7 +103,6 @@ function pinNames() {
   table.parentNode.style.scrollPaddingLeft = `${left}px`;
 }
 
-$("table").style.setProperty("--names", data.names.length);
 $("table").addEventListener("focusin", ({ target }) => {
   if (target.matches(":focus-visible")) target.scrollIntoView({ block: "nearest", inline: "nearest" });
 });

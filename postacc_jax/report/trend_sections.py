@@ -86,7 +86,8 @@ def best_family(ranking: Ranking) -> Section:
         for row in shown[shown["pattern"] == baseline.name].itertuples():
             better = shown.index.get_loc(row.Index) < shown.index.get_loc(best.name)
             notes.append(
-                f"The {baseline.name} ranks {'above' if better else 'below'} it, with {points(row.median_error)}."
+                f"The {baseline.name} ranks {'above' if better else 'below'} it, "
+                f"with a median error of {points(row.median_error)}."
             )
     if len(fits) > ROWS:
         notes.append(f"These are the best {ROWS}; store.ranking has all.")
