@@ -156,3 +156,20 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "examples:" in done.stdout
     assert not {"jax", "numpy", "pandas"} & {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [("in.csv", [0, 2]), ("in.csv --method paper", [1, 0]), ("", [1, 0]), ("--method default", [0, 2])],
+)
+def test_the_papers_method_is_a_switch_and_the_examples_default(folder, arguments, expected):
+    (folder / "in.csv").write_text(GOOD)
+    assert main(["sweep", "--within", "none", *arguments.split()]) == 0
+    with pa.load("sweep.h5") as store:
+        assert store.runs.loc[0, ["anchor", "recency"]].tolist() == expected
+
+
+def test_printing_a_store_gives_the_commands_text(capsys):
+    assert main(["sweep", "--patterns", "pow3,log2"]) == 0
+    with pa.load("sweep.h5") as store:
+        assert str(store) in capsys.readouterr().out and "last value" in str(store)

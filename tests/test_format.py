@@ -1,4 +1,4 @@
-"""A store of format version 1 opens whole. `store_v1.h5` was written once, by `sweep` below: never rewrite it."""
+"""A store of each format version opens whole. Each fixture was written once, by `sweep` below: never rewrite one."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import postacc_jax as pa
 
-FIXTURE = Path(__file__).with_name("store_v1.h5")
+FIXTURES = {version: Path(__file__).with_name(f"store_v{version}.h5") for version in (1, 2)}
 KEYS = [("ñu", 1), ("ñu", 2), ("=b", 1)]
 LAWS = [(400, 0.5, 95), (300, 0.5, 90), (90, 0.25, 99)]  # a, b and c of the made-up curves
 SIZES = [1000 * 2.0 ** np.arange(count) for count in (9, 9, 4)]
@@ -19,20 +19,39 @@ WEIGHTS = [np.arange(1.0, len(x) + 1) for x in SIZES]
 
 
 def sweep(path):
-    curves = pa.Curves(
-        SIZES, SCORES, "percent", WEIGHTS, pd.MultiIndex.from_tuples(KEYS, names=["corpus", "n"])
+    """The last curve diverges at 16,000, which version 1 did not keep."""
+    keys = pd.MultiIndex.from_tuples(KEYS, names=["corpus", "n"])
+    sizes, scores, weights = (
+        [*rows[:2], np.append(rows[2], last)]
+        for rows, last in ((SIZES, 16_000), (SCORES, np.nan), (WEIGHTS, 1))
     )
+    curves = pa.Curves(sizes, scores, "percent", weights, keys, axis="data")
     return pa.run_sweep(curves, path, patterns=["pow3", "log2"], kernels=[None, 2000], anchors=0, at=1e6)
 
 
-@pytest.fixture(params=["stored", "new"], scope="module")
+@pytest.fixture(params=[*FIXTURES, "new"], scope="module")
 def store(request, tmp_path_factory):
-    with (
-        pa.load(FIXTURE)
-        if request.param == "stored"
-        else sweep(tmp_path_factory.mktemp("new") / "a.h5") as store
-    ):
+    new = request.param == "new"
+    with sweep(tmp_path_factory.mktemp("new") / "a.h5") if new else pa.load(FIXTURES[request.param]) as store:
         yield store
+
+
+def test_divergence_and_the_axis(store):
+    for curves in (store.curves, store.traces("pow3", kernel=2000)[:].curves):
+        assert curves.axis == {1: None, 2: "data"}[store.version]
+        assert_allclose(curves.diverged_at, [np.nan, np.nan, {1: np.nan, 2: 16_000}[store.version]])
+
+
+def test_the_ranking(store):
+    expected = {1: ["last value"] * 2, 2: ["forecast", "last value"]}[store.version]
+    assert sorted(store.ranking["pattern"]) == [*expected, "log2", "log2", "pow3", "pow3"]
+    assert store.ranking["pattern"][0] == "pow3" and store.ranking["mean_error"][0] < 1e-3
+
+
+def test_no_impossible_estimate_is_shown(store):
+    assert store.version > 1 or store.runs["at_1000000"].max() > 100
+    assert store.plausible_runs()["at_1000000"].max() <= 100
+    assert store[:].to_frame()["at_1000000"].max() <= 100
 
 
 def test_observations(store):
@@ -73,9 +92,14 @@ def test_runs(store):
     assert runs["kernel"].fillna(0).tolist() == [0] * 6 + [2000] * 6
     assert list(zip(runs["corpus"], runs["n"], strict=True)) == KEYS * 4
     # A doubling gains a b x^-b ln 2, which is first under a point at 32,000 and at 16,000.
-    assert runs["status"][:3].tolist() == ["stopped", "stopped", "still_gaining"]
+    assert runs["status"][:3].tolist() == [
+        "stopped",
+        "stopped",
+        {1: "still_gaining", 2: "diverged"}[store.version],
+    ]
     assert_allclose(runs["clevel"][:3], [32_000, 16_000, np.nan])
-    assert_allclose(runs["at_1000000"][:3], [c - a * 1e6**-b for a, b, c in LAWS], rtol=1e-4)
+    alive = 3 if store.version == 1 else 2
+    assert_allclose(runs["at_1000000"][:alive], [c - a * 1e6**-b for a, b, c in LAWS[:alive]], rtol=1e-4)
     assert_allclose(
         runs.loc[:1, ["mape", "dmr", "scored_from"]], [[0, 100, 64_000], [0, 100, 32_000]], atol=1e-3
     )
@@ -90,4 +114,4 @@ def test_a_new_store_has_every_variable_and_attribute_of_the_old(store):
             public = {(name, key) for name in names for key in file[name].attrs if key.islower()}
             return public | {(name, str(getattr(file[name], "dtype", ""))) for name in names}
 
-    assert parts(FIXTURE) <= parts(store.path)
+    assert parts(FIXTURES[store.version]) | parts(FIXTURES[1]) <= parts(store.path)

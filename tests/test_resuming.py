@@ -100,6 +100,26 @@ def test_other_input_or_settings_are_never_mixed_in(taggers, out, full_disk):
     assert "resuming" not in finish(changed, out, force=True)
 
 
+def test_another_releases_work_is_kept_and_named(taggers, out, full_disk):
+    with h5py.File(f"{out}.partial", "r+") as file:
+        file.attrs.update(format_version=[1], fingerprint="of format 1")
+    with pytest.raises(pa.InputError, match="another release"):
+        finish(taggers, out)
+    with pytest.raises(pa.InputError, match="incomplete"):
+        pa.load(f"{out}.partial")
+
+
+def test_links_are_followed_and_resumed(taggers, out, undisturbed, full_disk):
+    link, table = out.with_name("link.h5"), out.with_name("link.csv")
+    link.symlink_to(out)
+    table.symlink_to(out.with_name("real.csv"))
+    with pytest.raises(pa.InputError, match="incomplete"):
+        pa.load(link)
+    assert "resuming" in finish(taggers, link, summary=table)
+    assert link.is_symlink() and table.is_symlink() and table.stat().st_size > 1000
+    assert contents(out) == undisturbed
+
+
 def test_a_store_cut_short_while_it_was_laid_out_starts_again(taggers, out, undisturbed):
     with h5py.File(f"{out}.partial", "w") as file:
         file["junk"] = [1] * 1000

@@ -8,6 +8,7 @@ from scipy.optimize import curve_fit
 
 import postacc_jax as pa
 from bench.data import lcdb, training_split
+from bench.stops import outcomes
 
 GRIDS = {"dense": np.arange(5e3, 8e5, 2500), "doubling": np.geomspace(5e3, 5e6, 21)}
 LIMITS = {"gain": {}, "angle": {"threshold": 5.2e-4}}
@@ -21,8 +22,8 @@ def noisy(y, sd, count=40):
     return y + np.random.default_rng(0).normal(0, sd, (count, len(y)))
 
 
-def stop(x, y, kind="percent", **limit):
-    return pa.fit_traces(pa.Curves(x, y, kind)).stop(**limit)
+def stop(x, y, kind="percent", method="default", **limit):
+    return pa.fit_traces(pa.Curves(x, y, kind), method=method).stop(**limit)
 
 
 def test_figure_1_stops_at_table_1s_clevel():
@@ -89,10 +90,8 @@ def test_most_tagger_curves_stop(taggers):
 
 
 def test_few_lcdb_stops_leave_much_to_gain(shared):
-    curves = training_split(lcdb(shared / "curves", "10"))
-    found = pa.fit_traces(curves).stop()
-    left = (curves.score[curves.layout.last] - curves.score[found.trend])[found.status == "stopped"]
-    assert len(left) > 200 and np.mean(left > 0.05) < 0.05
+    stopped, early, gaining = outcomes(training_split(lcdb(shared / "curves", "10")))
+    assert stopped >= 0.35 and early < 0.03 and gaining < 0.01
 
 
 @given(st.floats(1e4, 8e5))
@@ -108,16 +107,17 @@ def test_the_default_stop_ignores_the_unit_of_size(taggers, unit):
 
 @pytest.mark.parametrize("limit", LIMITS.values(), ids=LIMITS)
 @pytest.mark.parametrize("x", GRIDS.values(), ids=GRIDS)
+@pytest.mark.parametrize("method", ["default", "paper"])
 class TestNoFalseStop:
     @pytest.mark.parametrize("sd", [0, 0.01, 1])
     @pytest.mark.parametrize("first", [0, -20])
-    def test_constant(self, x, limit, sd, first):
-        found = stop(x, noisy(80 + first * (x == x[0]), sd), **limit)
+    def test_constant(self, x, limit, method, sd, first):
+        found = stop(x, noisy(80 + first * (x == x[0]), sd), method=method, **limit)
         assert np.isnan(found.size).all()
         assert sd > 0.1 or (found.status == "plateau").all()
 
-    def test_falling(self, x, limit):
-        assert np.isnan(stop(x, noisy(170 - figure_1(x), 0.05), **limit).size).all()
+    def test_falling(self, x, limit, method):
+        assert np.isnan(stop(x, noisy(170 - figure_1(x), 0.05), method=method, **limit).size).all()
 
     @pytest.mark.parametrize(
         "change",
@@ -131,8 +131,10 @@ class TestNoFalseStop:
         ],
         ids=["first far too low", "first too low", "first too high", "noisy start", "deep dip", "flat dip"],
     )
-    def test_a_disturbed_curve_stops_only_where_its_true_slope_is_near_the_limit(self, x, limit, change):
-        found = stop(x, noisy(figure_1(x), 0.03) + change(x), **limit)
+    def test_a_disturbed_curve_stops_only_where_its_true_slope_is_near_the_limit(
+        self, x, limit, method, change
+    ):
+        found = stop(x, noisy(figure_1(x), 0.03) + change(x), method=method, **limit)
         slope = 675.6588 * 0.4376 * found.size**-1.4376
         share = np.degrees(np.arctan(slope)) / limit["threshold"] if limit else slope * found.size * np.log(2)
         assert not (share > 1.15).any()
@@ -157,3 +159,76 @@ def test_a_family_without_an_asymptote_stops_on_its_slope():
     x = GRIDS["dense"]
     size = pa.fit_traces(pa.Curves(x, 60 + 2 * np.log(x)), "log2").stop(threshold=1e-3).size[0]
     assert size == x[np.argmax(np.degrees(np.arctan(2 / x)) <= 1e-3)]
+
+
+@pytest.mark.parametrize("ceiling", [20, 60, 80, 99])
+def test_a_power_law_stops_at_the_same_size_under_any_ceiling(ceiling):
+    x = np.arange(1.0, 201)
+    traces = pa.fit_traces(pa.Curves(x, ceiling - 15 * x**-0.5, "percent"))
+    found = traces.stop()
+    assert found.size[0] == x[np.argmax(15 * 0.5 * x**-0.5 * np.log(2) <= 1)]
+    assert_allclose(traces.estimate_asymptote(found.trend), ceiling, rtol=1e-4)
+    assert_allclose(traces.estimate(found.trend, 400), ceiling - 0.75, rtol=1e-4)
+
+
+def test_a_slow_start_far_from_the_bound_needs_a_longer_span():
+    x = np.geomspace(16, 16 * 2**9, 19)
+    found = stop(x, noisy(52 - 4 * (x / 16) ** -0.5, 0.1))
+    early = stop(x[:11], noisy(52 - 4 * (x[:11] / 16) ** -0.5, 0.1))
+    assert np.nanmedian(found.size) >= 256 * 16 * 0.999 and np.mean(early.status == "stopped") < 0.2
+
+
+@pytest.mark.parametrize("method", ["default", "paper"])
+def test_flat_observations_are_not_still_gaining(method):
+    x = np.arange(1.0, 201)
+    assert stop(x, 10 + 80 / (1 + np.exp((60 - x) / 8)), method=method).status[0] == "levelled_off"
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "expected"),
+    [
+        ("percent", {}, (0, 2)),
+        ("percent", {"method": "paper"}, (1, 0)),
+        ("loss", {"method": "paper"}, (0, 0)),
+        ("percent", {"anchor": 1}, (1, 0)),
+        ("percent", {"recency": 1}, (0, 1)),
+        ("percent", {"method": "paper", "recency": 1}, (1, 1)),
+    ],
+)
+def test_the_method_supplies_what_is_not_given(kind, given, expected):
+    assert pa.fit_traces(pa.Curves([1, 2, 4], [5, 6, 7], kind), **given).settings[:2] == expected
+
+
+def test_divergence_overrules_a_stop():
+    x = GRIDS["doubling"]
+    curves = pa.Curves([x, x], [2 + 30 * x**-0.5, np.where(x < x[-1], 2 + 30 * x**-0.5, np.nan)], "loss")
+    found = pa.fit_traces(curves).stop()
+    assert found.status.tolist() == ["stopped", "diverged"] and np.isnan(found.size[1])
+    assert found.to_frame()["diverged_at"][1] == x[-1]
+    assert pa.fit_traces(curves.up_to(x[-2])).stop().size[1] == found.size[0]
+
+
+def test_stops_and_traces_behave_like_other_results(taggers):
+    traces = pa.fit_traces(taggers)
+    found, key = traces.stop(), ("brown", "nltk_tnt")
+    assert len(found) == len(traces) == 33 and found.keys.equals(taggers.keys)
+    pd.testing.assert_frame_equal(found[key].to_frame(), traces[key].stop().to_frame())
+    assert found.advice.shape == (33,) and traces[key].advice[0, -1] == "The trend is valid."
+    assert f"{found[key].size[0]:,.0f}" in str(found[key]) and "which the forecast decides" in str(found)
+    assert f"{traces[key].asymptote[0, -1]:.2f}" in str(traces[key])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda curves: pa.fit_traces(curves, method="best"),
+        lambda curves: pa.fit_traces(curves, anchor="strong"),
+        lambda curves: pa.fit_traces(curves, recency=[0, 2]),
+        lambda curves: pa.fit_traces(curves, ["pow3"]),
+        lambda curves: pa.fit_traces(curves).stop(min_gain="one"),
+        lambda curves: pa.fit_traces(curves).predict("far"),
+    ],
+)
+def test_wrong_arguments(taggers, call):
+    with pytest.raises(pa.InputError):
+        call(taggers[0])

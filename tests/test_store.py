@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -116,3 +119,53 @@ def test_a_file_is_replaced_only_by_force(taggers, path):
         file.attrs["format_version"] = 3
     with pytest.raises(pa.InputError, match="upgrade"):
         pa.load(path)
+
+
+def test_an_output_that_is_a_link_is_followed(taggers, path):
+    target = path.parent / "elsewhere" / "real.h5"
+    target.parent.mkdir()
+    path.symlink_to(target)
+    pa.save(path, taggers)
+    with pa.load(target) as store:
+        assert path.is_symlink() and len(store) == 33
+
+
+def read_everything(path):
+    with pa.load(path) as store:
+        store.curves.to_frame(), store.runs, store.ranking, store.advice, str(store), str(store[0])
+        for fit in store.fits():
+            store.traces(**fit).to_frame()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_damaged_store_gives_one_line(path, seed):
+    """The damage may also go unseen, if it falls in a number or in unused space."""
+    rng, content = np.random.default_rng(seed), np.fromfile(Path(__file__).with_name("store_v2.h5"), np.uint8)
+    if seed % 10:
+        content[rng.choice(np.flatnonzero(content), 2)] ^= 255
+    else:
+        content = content[: rng.integers(len(content))]
+    content.tofile(path)
+    try:
+        read_everything(path)
+    except pa.InputError as error:
+        assert "\n" not in str(error)
+    else:
+        assert seed % 10
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("observations/count", 1 << 50),
+        ("observations/size", -1),
+        ("runs/status", 99),
+        ("traces/pow3/status", -3),
+    ],
+)
+def test_impossible_values_are_damage(path, variable, value):
+    shutil.copy(Path(__file__).with_name("store_v2.h5"), path)
+    with h5py.File(path, "r+") as file:
+        file[variable][1] = value
+    with pytest.raises(pa.InputError, match="is damaged"):
+        read_everything(path)

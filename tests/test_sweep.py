@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import postacc_jax as pa
-from postacc_jax.sweep import chunks
+from postacc_jax.sweep import chunks, final
 from postacc_jax.sweep.verification import verify
 
 WINDOW = (1e5, 8e5)
@@ -111,6 +111,11 @@ def test_a_bad_curve_is_a_status_in_its_row(taggers, tmp_path):
         ({"anchor": 0}, "choose from patterns, method, kernels"),
         ({"at": "far"}, "numbers"),
         ({"window": 5}, "two sizes"),
+        ({"method": "best"}, "default or paper"),
+        ({"patterns": [3]}, "a name or a Pattern"),
+        ({"patterns": [["pow3"]]}, "flat list"),
+        ({"chunk_size": "big"}, "chunk size"),
+        ({"verify": -1}, "a number of trends"),
     ],
 )
 def test_wrong_settings(taggers, tmp_path, settings, message):
@@ -128,10 +133,90 @@ def test_the_observations_are_kept_whole_where_every_scheme_thins_them(taggers, 
 
 def test_verification_passes_good_trends_and_finds_spoiled_ones(taggers, tmp_path, monkeypatch):
     curves = taggers[:3].up_to(1e5)
-    with pa.run_sweep(curves, tmp_path / "good.h5", method="paper", recencies=1) as store:
-        assert verify(store, 4)["shortfall"].max(skipna=False) < 1e-6
+    with pa.run_sweep(curves, tmp_path / "good.h5", method="paper", recencies=1, verify=4) as store:
+        assert len(store.verification) == 4 and store.verification["shortfall"].max(skipna=False) < 1e-6
     monkeypatch.setattr(
         chunks, "fit_traces", lambda curves, pattern, **settings: pa.fit_traces(curves, pattern, anchor=0)
     )
     with pa.run_sweep(curves, tmp_path / "bad.h5", method="paper", recencies=1) as store:
         assert verify(store, 4)["shortfall"].min(skipna=False) > 0.1
+
+
+def test_all_settings_are_ranked_together_on_the_same_cases(store):
+    ranking = store.ranking
+    assert sorted(ranking["pattern"]) == ["forecast", "last value", *["log2"] * 4, *["pow3"] * 4]
+    assert ranking["mean_rank"].is_monotonic_increasing and ranking["mean_rank"].mean() == pytest.approx(5.5)
+    runs = store[0].to_frame().query("min_gain == 1")
+    errors = [*runs["holdout_error"], runs["last_value_error"].iloc[0], runs["forecaster_error"].iloc[0]]
+    assert runs["last_value_error"].nunique() == 1
+    assert runs["rank"].tolist() == pd.Series(errors).round(6).rank()[:8].tolist()
+
+
+def test_the_baselines_errors_by_their_definition(tmp_path):
+    x = np.arange(1.0, 101)
+    y = 90 - 30 * x**-0.4
+    later = {cut: cut + np.ceil((100 - cut) * np.arange(1, 9) / 8).astype(int) for cut in (10, 20, 40)}
+    curves = pa.Curves(x, y)
+    forecasts = [np.abs(pa.forecast(curves.up_to(cut), at).value - y[at - 1]) for cut, at in later.items()]
+    with pa.run_sweep(curves, tmp_path / "a.h5", recencies=[0, 2]) as store:
+        assert_allclose(store.runs["forecaster_error"], np.mean(forecasts))
+        assert_allclose(
+            store.runs["last_value_error"], np.mean([y[at - 1] - y[cut - 1] for cut, at in later.items()])
+        )
+
+
+def test_one_wild_fit_does_not_ruin_a_ranking(tmp_path):
+    line = pa.Pattern("line", lambda x, a, c: c + a * x**3, {"a": (0, np.inf), "c": (-np.inf, np.inf)})
+    x = np.geomspace(1, 1e4, 12)
+    with pa.run_sweep(
+        pa.Curves(x, 50 - 40 / x**0.2, "reward"), tmp_path / "a.h5", patterns=[line, "pow3"]
+    ) as store:
+        assert store.traces("line").predict(1e4)[0, 8] > 1000
+        assert store.ranking.set_index("pattern")["mean_error"]["line"] == 100
+
+
+def test_forecasts_are_of_the_whole_batch_and_only_where_needed(taggers, tmp_path, monkeypatch):
+    counts = []
+
+    def counted(curves, *args, **options):
+        counts.append(len(curves))
+        return pa.forecast(curves, *args, **options)
+
+    monkeypatch.setattr(final, "forecast", counted)
+    pa.run_sweep(taggers, tmp_path / "a.h5", min_gains=[1, 2], chunk_size=300).close()
+    assert counts == []
+    pa.run_sweep(taggers, tmp_path / "b.h5", recencies=[0, 1], at=1e6, forecast=True, chunk_size=300).close()
+    assert counts == [33] * (3 + 2)  # the three cuts, and the two settings' stops
+
+
+def test_a_diverged_run_has_no_estimate(tmp_path):
+    x = np.arange(1.0, 101)
+    curves = pa.Curves(x, [1 + 1 / x, np.where(x < 99, 0.5 + 1 / x, np.nan)], "loss", axis="steps")
+    with pa.run_sweep(curves, tmp_path / "a.h5", at=200, forecast=True, summary=tmp_path / "a.csv") as store:
+        assert store.status.tolist() == [["stopped"], ["diverged"]] and "1 diverged" in str(store)
+    runs = pd.read_csv(tmp_path / "a.csv")
+    estimates = runs[["clevel", "asymptote", "at_200", "forecast_200", "low_200"]]
+    assert estimates.loc[0].notna().all() and estimates.loc[1].isna().all() and runs["diverged_at"][1] == 99
+
+
+def test_a_store_behaves_like_other_results(taggers, store):
+    assert len(store) == 33 and store.keys.equals(taggers.keys)
+    assert store.status.shape == store.advice.shape == (33, 24)
+    own = store.runs.query("corpus == 'brown' and tagger == 'nltk_tnt'").reset_index(drop=True)
+    for chosen in (store["brown", "nltk_tnt"], store[[5, 1]][1]):
+        pd.testing.assert_frame_equal(chosen.to_frame(), own)
+        assert chosen.status[0].tolist() == store.status[1].tolist() == own["status"].tolist()
+    assert str(store[1]).count("nltk_tnt") == 24 and "which the forecast decides" in str(store)
+
+
+def test_a_dry_run_writes_nothing(taggers, tmp_path):
+    size = pa.run_sweep(taggers, tmp_path / "a.h5", recencies=[0, 2], min_gains=[1, 2, 3], dry_run=True)
+    assert (size.trends, size.runs) == (2 * 2757, 6 * 33) and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("within", "columns"), [("auto", "corpus"), (None, "none"), ("none", "none"), ("Tagger", "tagger")]
+)
+def test_groups(taggers, tmp_path, within, columns):
+    with pa.run_sweep(taggers, tmp_path / "a.h5", within=within) as store:
+        assert store.settings["within"] == columns and store.runs["dmr"].notna().any()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from postacc_jax.curves import Curves, require_curves
+from postacc_jax.errors import InputError
 from postacc_jax.patterns import Pattern, find_pattern
 from postacc_jax.solvers import Settings, check_lengths, solve
 from postacc_jax.traces.result import Traces
@@ -38,6 +39,8 @@ def fit_traces(
     array([[nan, nan, 90., 90.]])
     """
     require_curves(curves)
+    if not isinstance(pattern, str | Pattern):
+        raise InputError(f"a pattern is a name or a Pattern, not {pattern!r:.40}; run_sweep takes several")
     pattern = find_pattern(pattern)
     settings = Settings.checked(curves.scale, anchor, recency, loss, delta, method)
     check_lengths(curves, settings)

@@ -1,0 +1,62 @@
+"""What a sweep reports of a trend is possible, and agrees with flat observations."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import postacc_jax as pa
+
+X = np.arange(1.0, 201)
+WARM_UP = 10 + 80 / (1 + np.exp((60 - X) / 8))
+PATTERNS = ["pow3", "pow2", "log2", "exp3"]
+
+
+@pytest.mark.parametrize("method", ["default", "paper"])
+def test_a_flat_end_overrules_every_pattern(tmp_path, method):
+    curves = pa.Curves(X, WARM_UP)
+    with pa.run_sweep(curves, tmp_path / "a.h5", patterns=PATTERNS, method=method, at=[150, 400]) as store:
+        assert_allclose(store.runs[["at_150", "at_400"]], 90, atol=2)
+        assert not (store.runs["asymptote"] > 100).any()
+        assert store.traces("pow3").predict(400)[0, -1] > 95
+
+
+@given(
+    st.sampled_from(["percent", "fraction", "percent_error", "error", "loss"]),
+    st.sampled_from(PATTERNS),
+    st.integers(0, 1000),
+)
+def test_no_estimate_passes_a_bound(kind, pattern, seed):
+    top = {"percent": 100, "percent_error": 100, "loss": np.inf}.get(kind, 1)
+    scores = np.sort(np.random.default_rng(seed).uniform(0, min(top, 100), (20, 6)))
+    falling = kind.endswith(("error", "loss"))
+    traces = pa.fit_traces(
+        pa.Curves(2.0 ** np.arange(6), scores[:, ::-1] if falling else scores, kind), pattern
+    )
+    trend = traces.stop().trend
+    estimates, asymptotes = traces.estimate(trend, [1e-3, 64, 1e9]), traces.estimate_asymptote(trend)
+    assert ((estimates >= 0) & (estimates <= top)).mean() > 0.9
+    assert not any(((values < 0) | (values > top)).any() for values in (estimates, asymptotes))
+
+
+@pytest.mark.parametrize(("kind", "y"), [("reward", 500 - 900 / X**0.5), ("loss", -3 + 4 / X**0.5)])
+def test_an_open_scale_is_not_cut(kind, y):
+    traces = pa.fit_traces(pa.Curves(X, y, kind))
+    assert_allclose(
+        traces.estimate_asymptote(traces.stop().trend), 500 if kind == "reward" else -3, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("settings", [{"method": "paper"}, {"patterns": "pow2"}], ids=str)
+def test_an_asymptote_that_comes_from_the_bound_is_no_finding(tmp_path, settings):
+    with pa.run_sweep(pa.Curves(X, 60 - 30 * X**-0.8), tmp_path / "a.h5", **settings) as store:
+        assert store.runs["asymptote"].isna().all() and "asymptote  " not in str(store)
+
+
+def test_the_papers_runs_keep_their_trends_estimates(taggers, tmp_path):
+    with pa.run_sweep(
+        taggers, tmp_path / "a.h5", method="paper", thresholds=[5.2e-4, 2.2e-3], at=8e5
+    ) as store:
+        runs = store.runs.query("status == 'stopped'")
+    assert_allclose(runs["at_800000"], runs["param_c"] - runs["param_a"] * 8e5 ** -runs["param_b"])
