@@ -14,7 +14,7 @@ Rows = Int[np.ndarray, "..."]  # the curve of each score; they are broadcast tog
 Scores = Float[np.ndarray, "..."]  # in the user's units
 
 _FLAT = 1.0  # points: the most that a flat end's last doubling gains, and the margin around its scores
-_ASYMPTOTE_AHEAD = 8  # doublings: a power law with b over 0.09 has under 16 doublings' worth of gain left
+_MOST_AHEAD = 8  # doublings: a power law with b over 0.09 has under 16 doublings' worth of gain left
 _KNOWN: "WeakKeyDictionary[Curves, PlausibleScores]" = WeakKeyDictionary()
 
 
@@ -48,7 +48,7 @@ class PlausibleScores:
     """The scores that do not contradict some curves' bounds, flat ends or divergence.
 
     An end is flat if it is a plateau, or its last doubling gained at most a point. From there on, plausible
-    scores lie within a point of those observed in it, plus twice their pace for each doubling beyond.
+    scores lie within a point of those observed in it, plus twice their pace for each of the next 8 doublings.
     """
 
     @np.errstate(all="ignore")
@@ -99,9 +99,7 @@ class PlausibleScores:
 
         The scores that must stay `exact` are only kept within the bounds.
         """
-        ahead = np.where(
-            np.isinf(sizes), _ASYMPTOTE_AHEAD, np.maximum(np.log2(sizes / self.last_size[rows]), 0)
-        )
+        ahead = np.clip(np.log2(sizes / self.last_size[rows]), 0, _MOST_AHEAD)
         contradicts = (sizes >= self.flat_from[rows]) & self._contradicts(rows, ahead, scores)
         contradicts &= np.logical_not(exact)
         scores = self.clip(rows, np.where(contradicts, self.level[rows], scores))
@@ -111,5 +109,5 @@ class PlausibleScores:
         """NaN where an asymptote is not plausible. It may pass a bound by the solver's rounding."""
         bounded = self.clip(rows, scores)
         passes = np.abs(scores - bounded) > 1e-5 * np.abs(self.level[rows])
-        wrong = passes | self._contradicts(rows, _ASYMPTOTE_AHEAD, scores) | self.diverged[rows]
+        wrong = passes | self._contradicts(rows, _MOST_AHEAD, scores) | self.diverged[rows]
         return np.where(wrong, np.nan, bounded)

@@ -175,7 +175,7 @@ class Traces(Result):
             values = pick(self.flat_asymptote, trend)
         else:
             values = self.evaluate(trend, np.inf)
-        sound = np.isin(pick(self._loaded.status, trend, 0), [Status.OK, Status.FLAT])
+        sound = pick(self._loaded.status, trend, 0) == Status.OK
         rows = np.arange(len(self))
         return PlausibleScores.of(self.curves).asymptote(rows, np.where(sound, values, np.nan))
 
