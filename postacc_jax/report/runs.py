@@ -83,7 +83,7 @@ def _yield_to_flat_ends(store: Store, table: pd.DataFrame) -> int:
     for size in store.settings["at"]:
         stored = table[column := size_column("at", size)].to_numpy()
         table[column] = shown = PlausibleScores.of(store.curves).estimate(curve, np.array(size), stored)
-        replaced += np.count_nonzero(np.abs(shown - stored) > 0)
+        replaced += int((np.abs(shown - stored) > 0).sum())
     return replaced
 
 
