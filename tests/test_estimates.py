@@ -50,8 +50,8 @@ def test_an_open_scale_is_not_cut(kind, y):
 
 @pytest.mark.parametrize("settings", [{"method": "paper"}, {"patterns": "pow2"}], ids=str)
 def test_an_asymptote_that_comes_from_the_bound_is_no_finding(tmp_path, settings):
-    with pa.run_sweep(pa.Curves(X, 60 - 30 * X**-0.8), tmp_path / "a.h5", **settings) as store:
-        assert store.runs["asymptote"].isna().all() and "asymptote  " not in str(store)
+    with pa.run_sweep(pa.Curves(X, 60 - 30 * X**-0.8), tmp_path / "a.h5", at=np.inf, **settings) as store:
+        assert store.runs[["asymptote", "at_inf"]].isna().all(axis=None) and "asymptote  " not in str(store)
 
 
 def test_the_papers_runs_keep_their_trends_estimates(taggers, tmp_path):

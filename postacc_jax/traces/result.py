@@ -165,7 +165,10 @@ class Traces(Result):
         rows = np.arange(len(self))[:, None]
         exact = is_papers_run(self.settings.anchor, self.settings.recency, trend < self.curves.layout.last)
         scores = self.evaluate(trend[:, None], sizes)
-        return PlausibleScores.of(self.curves).estimate(rows, sizes, scores, exact[:, None])
+        scores = PlausibleScores.of(self.curves).estimate(rows, sizes, scores, exact[:, None])
+        if np.isinf(sizes).any():
+            scores[:, np.isinf(sizes)] = self.estimate_asymptote(trend)[:, None]
+        return scores
 
     def estimate_asymptote(self, trend: Int[np.ndarray, " curve"]) -> Float[np.ndarray, " curve"]:
         """The asymptote of one trend of each curve, or NaN where it is no finding of the observations."""
