@@ -8,7 +8,7 @@ from jaxtyping import Float
 from postacc_jax.curves import Curves, pick
 from postacc_jax.patterns import Pattern
 from postacc_jax.store import LAST_VALUE, RunOrder, Writes, run_values, trend_writes
-from postacc_jax.sweep.grid import Grid
+from postacc_jax.sweep.grid import SweepGrid
 from postacc_jax.sweep.holdout import Holdout
 from postacc_jax.sweep.scoring import control_levels, mape
 from postacc_jax.traces import PlausibleScores, Stop, Traces, fit_traces, scores_at
@@ -25,7 +25,7 @@ class Chunk(NamedTuple):
     order: RunOrder  # of the whole sweep
 
 
-def compute(grid: Grid, chunk: Chunk) -> Writes:
+def compute(grid: SweepGrid, chunk: Chunk) -> Writes:
     """Fits a chunk, and gives what the store keeps of it. What needs other curves is left NaN."""
     pattern, scheme, settings = grid.block(chunk.block)
     assert isinstance(pattern, Pattern)
@@ -48,7 +48,7 @@ def compute(grid: Grid, chunk: Chunk) -> Writes:
     return writes
 
 
-def _scores(grid: Grid, curves: Curves, traces: Traces, stop: Stop) -> dict[str, Any]:
+def _scores(grid: SweepGrid, curves: Curves, traces: Traces, stop: Stop) -> dict[str, Any]:
     """Of the trend at each stop, on the control levels."""
     layout, index = control_levels(curves, stop.size, grid.window)
     trend, plausible = stop.trend, PlausibleScores.of(traces.curves)

@@ -19,7 +19,7 @@ from postacc_jax.errors import InputError
 from postacc_jax.parallel import as_worker, worker_count
 from postacc_jax.store import Writes
 from postacc_jax.sweep.chunks import Chunk, compute
-from postacc_jax.sweep.grid import Grid
+from postacc_jax.sweep.grid import SweepGrid
 from postacc_kernels import backend
 
 PATIENCE = 15 * 60  # seconds without any worker; a batch system may need minutes to start one
@@ -66,7 +66,7 @@ def _name(device: jax.Device) -> str:
 
 
 @contextlib.contextmanager
-def local(grid: Grid, devices: list[jax.Device]) -> Iterator[Executor]:
+def local(grid: SweepGrid, devices: list[jax.Device]) -> Iterator[Executor]:
     with jax.default_device(devices[0]):
         threads = (
             max(worker_count(), len(devices))
@@ -109,7 +109,7 @@ def code_digest(packages: Iterable[Path]) -> str:
 
 # Taken on import, since the files may be updated under a process that goes on running the old code.
 CODE = code_digest([Path(__file__).parents[1], Path(postacc_kernels.__file__).parent])
-_grids: dict[str, Grid] = {}
+_grids: dict[str, SweepGrid] = {}
 
 
 def _compute_sent(key: str, sent_grid: bytes, device: str | None, sent_chunk: bytes) -> Writes:
@@ -165,7 +165,7 @@ def _wait_for_chunks(client: Any, address: str, flying: set[Any]) -> set[Any]:
 
 
 @contextlib.contextmanager
-def cluster(grid: Grid, key: str, address: str, device: str | None) -> Iterator[Executor]:
+def cluster(grid: SweepGrid, key: str, address: str, device: str | None) -> Iterator[Executor]:
     try:
         import cloudpickle
         import distributed

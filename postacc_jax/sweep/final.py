@@ -33,7 +33,7 @@ def _read(writer: Writer, name: str, rows: slice) -> np.ndarray:
     return writer.variable(f"runs/{name}")[rows]
 
 
-def _forecast(sweep: ChunkedSweep, curves: Curves, cut: Float[np.ndarray, " curve"], at: Any) -> Forecast:
+def _forecast(curves: Curves, cut: Float[np.ndarray, " curve"], at: Any) -> Forecast:
     """Of all the curves, from their observations up to `cut`, or from all where that is NaN."""
     return forecast(curves.up_to(np.nan_to_num(cut, nan=np.inf)), at)
 
@@ -42,7 +42,7 @@ def _forecaster_error(sweep: ChunkedSweep) -> Float[np.ndarray, " curve"]:
     holdout = Holdout(sweep.curves, sweep.earliest)
     # A curve without a case is hidden, so that its end cannot inform the forecasts of its group.
     cuts, sizes = np.nan_to_num(holdout.cut, nan=0.0), np.nan_to_num(holdout.sizes, nan=1.0)
-    values = [_forecast(sweep, sweep.curves, cuts[:, i], sizes[:, i]).value for i in range(cuts.shape[1])]
+    values = [_forecast(sweep.curves, cuts[:, i], sizes[:, i]).value for i in range(cuts.shape[1])]
     return holdout.error(np.stack(values, axis=1))
 
 
@@ -88,7 +88,7 @@ def _add_forecasts(writer: Writer, sweep: ChunkedSweep) -> None:
     order, grid = sweep.order, sweep.grid
     for block, limit in np.ndindex(order.blocks, order.limits):
         rows, seen = order.rows(block, limit), sweep.curves.scheme(*grid.block(block).scheme)
-        found = _forecast(sweep, seen, _read(writer, "clevel", rows), grid.at)
+        found = _forecast(seen, _read(writer, "clevel", rows), grid.at)
         for part, table in zip(FORECAST_PARTS, (found.value, found.low, found.high), strict=True):
             columns = zip(grid.at, np.where(seen.diverged, np.nan, table.T), strict=True)
             writer.write(

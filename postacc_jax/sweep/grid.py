@@ -52,7 +52,7 @@ def _window(window: Any) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class Grid:
+class SweepGrid:
     patterns: list[Pattern]
     schemes: list[Scheme]
     settings: list[Settings]
@@ -83,7 +83,7 @@ class Grid:
         keep: str,
         loss: str,
         delta: float | None,
-    ) -> "Grid":
+    ) -> "SweepGrid":
         """From the arguments of `run_sweep`."""
         wanted = [p for name in _several(patterns, "pow3") for p in (PATTERNS if name == "all" else [name])]
         for other in (p for p in wanted if not isinstance(p, str | Pattern)):

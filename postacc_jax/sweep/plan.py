@@ -10,7 +10,7 @@ from postacc_jax.errors import InputError
 from postacc_jax.solvers import check_lengths, estimate_cost
 from postacc_jax.store import RunOrder, Scheme, StoreLayout, Writes
 from postacc_jax.sweep.chunks import Chunk
-from postacc_jax.sweep.grid import Grid
+from postacc_jax.sweep.grid import SweepGrid
 
 CHUNK_SIZE = {"cpu": 1_080_000, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
 
@@ -36,7 +36,7 @@ class _Stage(NamedTuple):
 class ChunkedSweep:
     """A checked sweep. Its chunks depend on its curves, its grid and `chunk_size`, and not on the machine."""
 
-    def __init__(self, curves: Curves, grid: Grid, chunk_size: int) -> None:
+    def __init__(self, curves: Curves, grid: SweepGrid, chunk_size: int) -> None:
         if not (isinstance(chunk_size, int | float | np.number) and 1 <= chunk_size < np.inf):
             raise InputError(f"the chunk size must be a number from 1, not {chunk_size!r:.40}")
         self.curves, self.grid, self.chunk_size = curves, grid, int(chunk_size)

@@ -17,7 +17,7 @@ from postacc_jax.patterns import Pattern
 from postacc_jax.store import VERSION, Store, load, open_writer, progress
 from postacc_jax.sweep import executors, verification
 from postacc_jax.sweep.final import finish_runs
-from postacc_jax.sweep.grid import Grid
+from postacc_jax.sweep.grid import SweepGrid
 from postacc_jax.sweep.plan import CHUNK_SIZE, ChunkedSweep, SweepSize
 from postacc_jax.sweep.scoring import MAX_RIVALS, Rivals
 from postacc_jax.sweep.summary import write_summary
@@ -83,7 +83,7 @@ def run_sweep(
         known = list(inspect.signature(run_sweep).parameters)[2:-1]
         raise InputError(f"unknown setting {name!r}: choose from {', '.join(known)}")
     require_curves(curves)
-    grid = Grid.checked(
+    grid = SweepGrid.checked(
         curves,
         patterns=patterns,
         method=method,
@@ -118,7 +118,7 @@ def run_sweep(
 
 def _compute(
     curves: Curves,
-    grid: Grid,
+    grid: SweepGrid,
     out: Path,
     table: Path | None,
     force: bool,
