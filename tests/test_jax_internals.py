@@ -68,6 +68,18 @@ def test_a_materialized_value_is_computed_once():
 
 
 @pytest.mark.usefixtures("on_cpu")
+def test_several_values_share_one_loop():
+    def shared(x):
+        y = jnp.exp(1 / x)
+        return backend.in_one_loop((y + 1, y * x, y > 2))
+
+    y = np.exp(1 / X)
+    assert_allclose(np.array(backend.compiled()(shared)(X)), [y + 1, y * X, y > 2], rtol=1e-5)
+    loops = len(re.findall(r" fusion\(", optimised(shared, 8)))
+    assert loops == 1, "XLA no longer fuses what backend.in_one_loop gives it"
+
+
+@pytest.mark.usefixtures("on_cpu")
 def test_a_loop_is_not_split_over_the_cores():
     split = re.search(r"outer_dimension_partitions\W+\d", optimised(lambda x: jnp.sin(jnp.exp(x)), 1 << 24))
     assert not split, "XLA splits loops over the cores again: see backend.DISABLED_PASSES"

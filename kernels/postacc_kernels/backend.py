@@ -1,7 +1,8 @@
 """All that differs between a CPU and a GPU: block shapes, and how far XLA may fuse.
 
-Two things here are not JAX's stable interface: the names of XLA's passes in `compiled`, which XLA ignores without a
-word if it does not know them, and `jax.default_device.value`. tests/test_jax_internals.py checks both.
+Three things here are not JAX's stable interface: the names of XLA's passes in `compiled`, which XLA ignores without a
+word if it does not know them, how XLA fuses `in_one_loop`, and `jax.default_device.value`.
+tests/test_jax_internals.py checks them.
 """
 
 from collections.abc import Callable
@@ -9,9 +10,28 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 T = TypeVar("T")
 AnyArray = Any  # an array that crosses a kernel's edge: NumPy's outside, and JAX's inside
+
+
+class GeneralTuning(NamedTuple):
+    """The general solver's shapes."""
+
+    lanes: int  # problems that are iterated side by side, at most
+    tile_points: int  # points of all those problems, at most: longer problems get fewer lanes
+    all_rows: (
+        bool  # a problem's points are taken at once, and not in a loop that ends with the longest problem
+    )
+    unchecked_steps: (
+        int  # steps of a loop between two looks at its condition, for which a GPU waits on the host
+    )
+    least_capacity: int  # observations of the smallest table; each further size is compiled
+    group: int  # observations in one table, unless a single curve is longer
+    pieces: int  # transfers are rounded up to this share of a table
+    least_input: int  # observations under which the CPU is faster than this device
 
 
 class Tuning(NamedTuple):
@@ -20,13 +40,42 @@ class Tuning(NamedTuple):
     widths: tuple[int, ...]  # choices for the number of series that advance side by side
     rows: int  # points of each series in one call: whole segments of `tracking`
     stride: int  # rows that one scan step takes in parallel; it divides a segment
-    pool: int  # problems that Levenberg-Marquardt iterates side by side
-    batch_points: int  # points of all the problems in one Levenberg-Marquardt call
     block: int  # elements in one call of an elementwise function
+    general: GeneralTuning
 
 
-CPU = Tuning(widths=(8, 72, 336), rows=144, stride=1, pool=72, batch_points=1 << 18, block=1 << 13)
-GPU = Tuning(widths=(64, 1024, 8192), rows=288, stride=48, pool=1 << 14, batch_points=1 << 23, block=1 << 20)
+CPU = Tuning(
+    widths=(8, 72, 336),
+    rows=144,
+    stride=1,
+    block=1 << 13,
+    general=GeneralTuning(
+        lanes=128,
+        tile_points=1 << 20,
+        all_rows=False,
+        unchecked_steps=1,
+        least_capacity=1 << 16,
+        group=1 << 16,
+        pieces=1,
+        least_input=0,
+    ),
+)
+GPU = Tuning(
+    widths=(64, 1024, 8192),
+    rows=288,
+    stride=48,
+    block=1 << 20,
+    general=GeneralTuning(
+        lanes=1 << 16,
+        tile_points=1 << 26,
+        all_rows=True,
+        unchecked_steps=2,
+        least_capacity=1 << 12,
+        group=1 << 21,
+        pieces=64,
+        least_input=1 << 15,
+    ),
+)
 DISABLED_PASSES = ("cse_barrier_expander", "cpu-parallel-task-assigner")
 
 
@@ -48,13 +97,39 @@ def materialize(values: T) -> T:
     return jax.lax.optimization_barrier(values) if device().platform == "cpu" else values
 
 
+def in_one_loop(values: T) -> T:
+    """Like `materialize`, for arrays that broadcast to one shape: a single loop computes them all, and shares its work.
+
+    The only loop with several outputs that XLA builds on a CPU is a reduction of several arrays. So each array is
+    padded with a row of zeros, and summed with it. Division and `exp` are not fused into a broadcast, but into a pad.
+    """
+    leaves, tree = jax.tree.flatten(values)
+    leaves = jnp.broadcast_arrays(*leaves)
+    if device().platform == "cpu":
+        zeros = [np.zeros((), leaf.dtype) for leaf in leaves]
+        padding = [(1, 0, 0)] + [(0, 0, 0)] * leaves[0].ndim
+        padded = [
+            jax.lax.pad(jax.lax.expand_dims(leaf, [0]), zero, padding)
+            for leaf, zero in zip(leaves, zeros, strict=True)
+        ]
+        leaves = materialize(jax.lax.reduce(padded, zeros, _add_each, [0]))
+    return jax.tree.unflatten(tree, leaves)
+
+
+def _add_each(left: list[jax.Array], right: list[jax.Array]) -> list[jax.Array]:
+    return [
+        jax.lax.bitwise_or(a, b) if a.dtype == bool else jax.lax.add(a, b)
+        for a, b in zip(left, right, strict=True)
+    ]
+
+
 def compiled(*static: str, donate: tuple[str, ...] = ()) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """`jax.jit`, without two of the CPU compiler's passes.
+    """`jax.jit`, with a CPU's widest vectors, and without two of its compiler's passes.
 
     One drops the barriers of `materialize` before fusion. The other splits each loop over the cores, which costs
     more than it gains on loops this short; callers run whole kernels in threads instead.
     """
-    options = {"xla_disable_hlo_passes": ",".join(DISABLED_PASSES)}
+    options = {"xla_disable_hlo_passes": ",".join(DISABLED_PASSES), "xla_cpu_prefer_vector_width": 512}
     return partial(jax.jit, static_argnames=static, donate_argnames=donate, compiler_options=options)
 
 

@@ -39,7 +39,7 @@ class Descent:
         """The solutions of the jobs, one after the other. Their errors include the batch's leftover."""
         slot = np.cumsum(length) - length
         slack = padded(effort.tolerance * self.batch.leftover + self.rounding, self.batch.capacity)
-        fixed = (self.model, backend.tuning().pool, self.slots, self.problems, slack, self.target)
+        fixed = (self.model, backend.tuning().general.lanes, self.slots, self.problems, slack, self.target)
         parts: list[Solutions] = []
         first = 0
         while first < len(problem):

@@ -36,7 +36,7 @@ class ProblemBatch(NamedTuple):
 
 def capacity(points: int) -> int:
     """How many problems of this size one call of a kernel takes."""
-    return max(backend.tuning().batch_points // max(points, 48), 16)
+    return max(4 * backend.tuning().general.group // max(points, 48), 16)
 
 
 def _bucket(count: Int[np.ndarray, " trend"]) -> Int[np.ndarray, " trend"]:
