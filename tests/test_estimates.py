@@ -54,9 +54,19 @@ def test_an_asymptote_that_comes_from_the_bound_is_no_finding(tmp_path, settings
         assert store.runs[["asymptote", "at_inf"]].isna().all(axis=None) and "asymptote  " not in str(store)
 
 
-def test_the_papers_runs_keep_their_trends_estimates(taggers, tmp_path):
-    with pa.run_sweep(
-        taggers, tmp_path / "a.h5", method="paper", thresholds=[5.2e-4, 2.2e-3], at=8e5
-    ) as store:
-        runs = store.runs.query("status == 'stopped'")
-    assert_allclose(runs["at_800000"], runs["param_c"] - runs["param_a"] * 8e5 ** -runs["param_b"])
+def test_the_papers_runs_keep_their_estimates_unless_flat_observations_contradict_them(taggers, tmp_path):
+    with pa.run_sweep(taggers, tmp_path / "a.h5", method="paper", thresholds=5.2e-4, at=8e5) as store:
+        runs = store.runs.assign(observed=taggers.last_score).query("status == 'stopped'")
+    trend = runs["param_c"] - runs["param_a"] * 8e5 ** -runs["param_b"]
+    replaced = ~np.isclose(runs["at_800000"], trend)
+    assert replaced.sum() == 2 and ((trend - runs["observed"])[replaced] > 1).all()
+    assert_allclose(runs["at_800000"][replaced], runs["observed"][replaced], atol=0.2)
+
+
+def test_a_stop_under_the_papers_method_gives_way_to_a_flat_end(tmp_path):
+    x = np.geomspace(16, 2**18, 29)
+    y = np.minimum(96.5 - 60 * x**-0.4, 92.6)
+    with pa.run_sweep(pa.Curves(x, y), tmp_path / "a.h5", method="paper", min_gains=2, at=1e6) as store:
+        run = store.runs.iloc[0]
+    assert run["status"] == "stopped" and run["param_c"] - run["param_a"] * 1e6 ** -run["param_b"] > 95
+    assert run["at_1000000"] == pytest.approx(92.6)

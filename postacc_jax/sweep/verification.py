@@ -17,19 +17,23 @@ from postacc_jax.store import Scheme, Store
 from postacc_jax.traces import Traces, fit_traces
 from postacc_jax.wording import curve_name
 from postacc_kernels.general.starts import spread
-from postacc_kernels.model import Model
+from postacc_kernels.model import RegressionModel
 
 _STARTS = 8  # beside the stored trend itself
 
 
-def _residuals(model: Model, data: tuple[Array, ...], params: list[Array]) -> Float[Array, " point"]:
+def _residuals(
+    model: RegressionModel, data: tuple[Array, ...], params: list[Array]
+) -> Float[Array, " point"]:
     x, y, root, root_anchor, target = data
     gap = 0.0 if model.limit is None else root_anchor * (target - model.limit(target, *params))
     return jnp.append(root * (y - model.fn(x, target, *params)), gap)
 
 
 @partial(jax.jit, static_argnames="model")
-def _errors(model: Model, data: tuple[Array, ...], stored: list[Array], starts: Array) -> tuple[Array, Array]:
+def _errors(
+    model: RegressionModel, data: tuple[Array, ...], stored: list[Array], starts: Array
+) -> tuple[Array, Array]:
     """The stored trend's squared error, and the least that L-BFGS-B reaches."""
     with warnings.catch_warnings(action="ignore"):
         import jaxopt  # slow to import, and it warns that it is unmaintained

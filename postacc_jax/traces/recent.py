@@ -8,11 +8,10 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
-from postacc_jax.curves import Curves, Index, pick
+from postacc_jax.curves import Curves, Flat, Index, pick
 
-Flat = Float[np.ndarray, " observation"]
 PLATEAU = 0.5  # points over two doublings
 _KNOWN: "WeakKeyDictionary[Curves, RecentObservations]" = WeakKeyDictionary()
 

@@ -17,7 +17,7 @@ from postacc_jax.errors import InputError
 from postacc_jax.parallel import in_blocks
 from postacc_jax.patterns import Pattern
 from postacc_jax.solvers import Family, Settings, Status, Trends
-from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote, is_papers_run
+from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote
 from postacc_jax.traces.rule import StoppingRule
 from postacc_jax.traces.stopping import Limit, Stop
 from postacc_jax.traces.text import ROWS, curve_table
@@ -163,9 +163,7 @@ class Traces(Result):
         if not sizes.size:
             return np.empty((len(self), 0))
         rows = np.arange(len(self))[:, None]
-        exact = is_papers_run(self.settings.anchor, self.settings.recency, trend < self.curves.layout.last)
-        scores = self.evaluate(trend[:, None], sizes)
-        scores = PlausibleScores.of(self.curves).estimate(rows, sizes, scores, exact[:, None])
+        scores = PlausibleScores.of(self.curves).estimate(rows, sizes, self.evaluate(trend[:, None], sizes))
         if np.isinf(sizes).any():
             scores[:, np.isinf(sizes)] = self.estimate_asymptote(trend)[:, None]
         return scores

@@ -17,7 +17,7 @@ from postacc_jax.parallel import in_blocks
 from postacc_jax.solvers import Family, Settings, Status, Trends
 from postacc_jax.traces.recent import RecentObservations
 from postacc_jax.traces.stopping import REASONS, Limit, Stop
-from postacc_kernels.backend import Either, compiled, keep
+from postacc_kernels.backend import AnyArray, compiled, materialize
 
 Mask = Bool[np.ndarray, " chosen"]
 
@@ -29,25 +29,25 @@ _PAIRS = 200  # of a trace, at most, for the share that rises
 class _Shape(NamedTuple):
     """Of each trend, in the rising curve's units."""
 
-    point: Either
-    value: Either
-    start: Either  # the value at the first size
-    mean_change: Either  # the counterpart of the observations'
-    gap: Either  # from the asymptote up to the bound; from the value, without an asymptote
-    within: Either  # the bound
-    descends: Either  # the successor lies at or below it
+    point: AnyArray
+    value: AnyArray
+    start: AnyArray  # the value at the first size
+    mean_change: AnyArray  # the counterpart of the observations'
+    gap: AnyArray  # from the asymptote up to the bound; from the value, without an asymptote
+    within: AnyArray  # the bound
+    descends: AnyArray  # the successor lies at or below it
 
 
 @compiled("family", "kind")
 def _shape(
     family: Family, kind: Kind, size: Array, first: Array, reach: Array, now: list[Array], then: list[Array]
 ) -> _Shape:
-    target, log_size = jnp.asarray(kind.target), keep(jnp.log(size))
+    target, log_size = jnp.asarray(kind.target), materialize(jnp.log(size))
 
     def at(doublings: Array | float, params: list[Array] = now) -> Array:
         return family.rising(size * jnp.exp2(doublings), log_size + doublings * math.log(2), target, params)
 
-    value, start = keep((at(0.0), family.rising(first, jnp.log(first), target, now)))
+    value, start = materialize((at(0.0), family.rising(first, jnp.log(first), target, now)))
     point = jnp.broadcast_to(kind.point(value, value - start), value.shape)
     descends = jnp.ones_like(value, bool)
     for doublings in _AHEAD if family.model.limit else _AHEAD[:4]:
