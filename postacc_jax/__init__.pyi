@@ -1,6 +1,8 @@
 from . import metrics as metrics
 from . import taggers as taggers
 from .curves import Curves as Curves
+from .curves import Groups as Groups
+from .curves import Result as Result
 from .curves import from_sklearn as from_sklearn
 from .decisions import Comparison as Comparison
 from .decisions import Gain as Gain
@@ -34,10 +36,13 @@ from .report import plot_trace as plot_trace
 from .report import plot_trend as plot_trend
 from .report import write_report as write_report
 from .solvers import Status as Status
+from .store import SelectedRuns as SelectedRuns
 from .store import Store as Store
 from .store import load as load
 from .store import save as save
+from .sweep import SweepSize as SweepSize
 from .sweep import run_sweep as run_sweep
+from .sweep import verify as verify
 from .tables import example_curves as example_curves
 from .tables import read_curves as read_curves
 from .traces import Stop as Stop

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from postacc_jax import __version__
 from postacc_jax.cli import compare, forecast, measure, report, sweep
 from postacc_jax.errors import InputError
 from postacc_jax.wording import printable
@@ -37,6 +38,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Predict the rest of a learning curve from its first stretch.",
         epilog="\n".join(["examples:", *examples]),
     )
+    parser.add_argument("--version", action="version", version=f"postacc {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
         epilog = f"examples:\n{module.EXAMPLES}"

@@ -17,6 +17,7 @@ from postacc_jax.store.runs import (
     size_column,
 )
 from postacc_jax.store.saving import save
+from postacc_jax.store.selection import SelectedRuns
 from postacc_jax.store.writer import Writer, open_writer, progress
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "Block",
     "RunOrder",
     "Scheme",
+    "SelectedRuns",
     "Store",
     "StoreLayout",
     "Writer",
