@@ -84,7 +84,7 @@ CALLS = [
     ("gain", "ragged", lambda c: pa.gain(c, [1e6, 8e6]), None),
     ("size_for", "ragged", lambda c: pa.size_for(c, 92), None),
     ("judge", "ragged", pa.judge, None),
-    ("compare", "*" + ALL, lambda c: pa.compare(c, 4e6), None),
+    ("compare", "*" + ALL, lambda c: pa.compare(c, 4e6, within=None), None),
     ("compare within", "short", lambda c: pa.compare(c, 4e6, within="corpus"), None),
     ("Monitor.update", "one", lambda made: made[0].update(next(made[1]), made[2]), monitor),
     ("Forecast.to_frame", "short", lambda f: f.to_frame(), lambda c: pa.forecast(c, [1e6, 8e6])),
