@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """Its message is one line that names the cause and the place. The command line prints it and exits 2."""
+    """Input or an argument that cannot be used. One line names the cause; a command prints it and exits with 2."""

@@ -169,3 +169,10 @@ def test_impossible_values_are_damage(path, variable, value):
         file[variable][1] = value
     with pytest.raises(pa.InputError, match="is damaged"):
         read_everything(path)
+
+
+def test_an_anchor_alone_names_the_traces_that_it_fits(taggers, tmp_path):
+    default, unanchored = pa.fit_traces(taggers[:2]), pa.fit_traces(taggers[:2], anchor=0)
+    pa.save(tmp_path / "both.h5", [default, unanchored])
+    with pa.load(tmp_path / "both.h5") as store:
+        assert store.traces("pow3", anchor=0).settings == unanchored.settings != default.settings

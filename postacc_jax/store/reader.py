@@ -33,7 +33,6 @@ from postacc_jax.traces import (
     Traces,
     Unloaded,
     dictates_asymptote,
-    is_papers_run,
     outcome_lines,
 )
 
@@ -142,10 +141,9 @@ class Store(Result):
             return runs
         curve, plausible = self._column("curve", rows), PlausibleScores.of(self.curves)
         with reading(self.path, self._file):
-            exact = is_papers_run(runs["anchor"], runs["recency"], runs["clevel"].notna()).to_numpy()
             for size in self.settings["at"]:
                 name = size_column("at", size)
-                runs[name] = plausible.estimate(curve, np.array(size), runs[name].to_numpy(), exact)
+                runs[name] = plausible.estimate(curve, np.array(size), runs[name].to_numpy())
             fits = zip(runs["pattern"], runs["anchor"], strict=True)
             dictated = [dictates_asymptote(PATTERNS.get(name), anchor) for name, anchor in fits]
             runs["asymptote"] = plausible.asymptote(curve, np.where(dictated, np.nan, runs["asymptote"]))
@@ -233,6 +231,8 @@ class Store(Result):
         for unknown in settings.keys() - set(_SETTINGS):
             raise InputError(f"unknown setting {unknown!r}: choose from {', '.join(_SETTINGS)}")
         found = [i for i, block in enumerate(blocks) if settings.items() <= block.items()]
+        if len(found) > 1 and "anchor" in settings and "recency" not in settings:
+            found = [i for i in found if blocks[i]["recency"] == 0] or found  # as in `fit_traces`
         if len(found) != 1:
             choices = {name: list(dict.fromkeys(block[name] for block in blocks)) for name in _SETTINGS}
             listed = "; ".join(f"{n} in {v}" for n, v in choices.items() if len(v) > 1 or n in settings)
