@@ -10,7 +10,7 @@ from jaxtyping import Int
 from postacc_jax.curves import Curves, Flat, Ragged, divergence, find_kind, tidy
 from postacc_jax.tables.appended import Appended, find_appended
 from postacc_jax.tables.folds import common_sizes, has_near_sizes
-from postacc_jax.tables.gaps import Gap, Gaps, failures
+from postacc_jax.tables.gaps import Gap, Gaps, failures, stuck_scores
 from postacc_jax.tables.keys import group
 from postacc_jax.tables.observations import Observations
 from postacc_jax.wording import amount, curve_name
@@ -56,8 +56,12 @@ def assemble(table: Observations) -> Curves:
     rows = _sorted(rows, curve)
     tidied = tidy(rows.curves(len(keys)), rows.size, rows.score, rows.weight)
     # Most tables need no more. The others are looked at run by run, and tidied again if that changes them.
-    appended = table.axis == "steps" and tidied[0].total < np.count_nonzero(_logged(rows))
-    near = table.axis != "steps" and _may_hold_folds(table, rows) and has_near_sizes(*tidied[:2])
+    is_log = table.axis == "steps" or (
+        table.axis is None and table.kind == "loss"
+    )  # as a loss over tokens is
+    goes_back = _goes_back(rows)
+    appended = is_log and (goes_back or tidied[0].total < np.count_nonzero(_logged(rows)))
+    near = table.axis != "steps" and (table.has_repeats or goes_back) and has_near_sizes(*tidied[:2])
     notes: list[str] = []
     diverged_at = None
     if appended or near or table.gaps.any():
@@ -67,8 +71,9 @@ def assemble(table: Observations) -> Curves:
             rows = _sorted(rows, curve.astype(int) * (run.max() + 1) + run)
         before = rows
         if appended:
-            rows = _last_attempts(rows, keys, notes)
+            rows = _last_attempts(rows, keys, notes, may_be_data=table.axis is None)
         if table.gaps.any():
+            rows = _without_stuck_scores(rows, table.kind, keys, notes)
             rows, diverged_at = _without_dead_runs(rows, keys, notes)
         if near:
             rows = _on_common_sizes(rows, len(keys), notes)
@@ -98,10 +103,10 @@ def _logged(rows: _Rows) -> np.ndarray:
     return np.isfinite(rows.score) | (rows.gaps == Gap.NAN)
 
 
-def _may_hold_folds(table: Observations, rows: _Rows) -> bool:
-    """A column says so, or the sizes of some curves go back now and then."""
+def _goes_back(rows: _Rows) -> bool:
+    """Whether the sizes of some curves go back now and then, unlike those of shuffled rows."""
     back = np.count_nonzero((rows.size[1:] < rows.size[:-1]) & (rows.curve[1:] == rows.curve[:-1]))
-    return table.has_repeats or 0 < 3 * int(back) < len(rows.size)
+    return 0 < 3 * int(back) < len(rows.size)
 
 
 def _note(cause: str, keys: pd.Index, curves: Iterable[int], detail: Callable[[int], str]) -> str:
@@ -111,9 +116,9 @@ def _note(cause: str, keys: pd.Index, curves: Iterable[int], detail: Callable[[i
     return f"{cause}: {', '.join(named)}{more}"
 
 
-def _last_attempts(rows: _Rows, keys: pd.Index, notes: list[str]) -> _Rows:
+def _last_attempts(rows: _Rows, keys: pd.Index, notes: list[str], may_be_data: bool) -> _Rows:
     runs = rows.runs()
-    kept, found = find_appended(runs, rows.size, _logged(rows))
+    kept, found = find_appended(runs, rows.size, rows.score, _logged(rows), may_be_data)
     for cause in _APPENDED:
         by_curve = {int(rows.curve[runs.start[one.run]]): one for one in found if one.cause == cause}
         if by_curve:
@@ -126,6 +131,18 @@ def _appended_note(cause: str, keys: pd.Index, found: dict[int, Appended]) -> st
         return f" from {amount(found[curve].step)}" if cause == "resume" else ""
 
     return _note(_APPENDED[cause], keys, found, detail)
+
+
+def _without_stuck_scores(rows: _Rows, kind: str, keys: pd.Index, notes: list[str]) -> _Rows:
+    """The scores that runs logged after they diverged become NaN, like their losses."""
+    if not (rows.gaps == Gap.LOSS_NAN).any():
+        return rows
+    stuck = stuck_scores(rows.runs(), rows.size, find_kind(kind).mirror(rows.score), rows.gaps)
+    if not stuck.any():
+        return rows
+    cause = "scores that are stuck beside a loss of NaN or infinity count as NaN"
+    notes.append(_note(cause, keys, np.unique(rows.curve[stuck]), lambda curve: ""))
+    return rows._replace(score=np.where(stuck, np.nan, rows.score), gaps=np.where(stuck, Gap.NAN, rows.gaps))
 
 
 def _without_dead_runs(rows: _Rows, keys: pd.Index, notes: list[str]) -> tuple[_Rows, np.ndarray]:

@@ -3,9 +3,10 @@
 from enum import IntEnum
 
 import numpy as np
+import pyarrow as pa
 from jaxtyping import Bool, Float, Int8
 
-from postacc_jax.curves import Flat, Ragged
+from postacc_jax.curves import Flat, Ragged, find_kind
 from postacc_jax.tables import names, numbers
 from postacc_jax.tables.source import Mask, Source
 
@@ -17,6 +18,7 @@ class Gap(IntEnum):
     NAN = 1  # written as NaN or infinite
     BLANK = 2  # perhaps a NaN that pandas made blank
     RUNNING = 3  # blank beside another score of its kind, so the run was well at that size
+    LOSS_NAN = 4  # an accuracy or an error in a row whose losses are NaN or infinite
 
 
 def find_gaps(
@@ -40,7 +42,26 @@ def find_gaps(
         if len(at := np.flatnonzero(unscored & ~blank)):
             cells = source.columns[name].take(np.flatnonzero(rows)[at])
             found[at[numbers.is_nan_or_inf(cells)]] = Gap.NAN
+    if len(columns) == 1 and axis == "steps" and find_kind(kind).top is not None:
+        gaps[0, _losses_are_nan(source, columns[0])[rows] & np.isfinite(scores[0])] = Gap.LOSS_NAN
     return gaps.ravel()
+
+
+def _other_scores(source: Source, name: str, metrics: set[str]) -> list[pa.ChunkedArray]:
+    return [
+        column
+        for other, column in source.columns.items()
+        if other != name and names.metric(names.without_run(other)) in metrics and not names.is_spread(other)
+    ]
+
+
+def _losses_are_nan(source: Source, name: str) -> Mask:
+    """Which rows have a loss that is NaN or infinite, and no finite one."""
+    losses, found = _other_scores(source, name, {"loss"}), np.zeros(len(source.columns[name]), bool)
+    at = np.flatnonzero(~np.any([found, *map(numbers.looks_finite, losses)], axis=0))
+    for column in losses if len(at) else ():
+        found[at] |= source.is_frame or numbers.is_nan_or_inf(column.take(at))
+    return found
 
 
 def _blank_may_be_nan(source: Source, name: str, kind: str, axis: str | None) -> bool:
@@ -60,10 +81,26 @@ def _scored_otherwise(source: Source, name: str) -> Mask:
     own = names.metric(names.without_run(name))
     telling = {"loss"} if own == "loss" else set(names.METRICS)
     found = np.zeros(len(source.columns[name]), bool)
-    for other, column in source.columns.items():
-        if other != name and names.metric(names.without_run(other)) in telling and not names.is_spread(other):
-            found |= numbers.looks_finite(column)
+    for column in _other_scores(source, name, telling):
+        found |= numbers.looks_finite(column)
     return found
+
+
+def stuck_scores(runs: Ragged, size: Flat, rising: Flat, gaps: Gaps) -> Bool[np.ndarray, " observation"]:
+    """The scores of runs whose losses turned NaN for good, and which have since been constant or at their worst.
+
+    A model whose weights are NaN gives one answer to everything, so its accuracy stays finite. The loss alone
+    shows too little: in half precision it may overflow while the run goes on learning.
+    """
+
+    def span(values: Flat, where: np.ndarray) -> list[np.ndarray]:
+        return [end.reduceat(np.where(where, values, np.nan), runs.start) for end in (np.fmin, np.fmax)]
+
+    lost = gaps == Gap.LOSS_NAN
+    sound = np.isfinite(rising) & ~lost
+    (first, last), (low, high) = span(size, lost), span(rising, lost)
+    for_good, constant = first > span(size, sound)[1], (low == high) & (last > first)
+    return lost & runs.spread(for_good & (constant | (high <= span(rising, sound)[0])))
 
 
 def failures(runs: Ragged, size: Flat, score: Flat, gaps: Gaps) -> Bool[np.ndarray, " observation"]:

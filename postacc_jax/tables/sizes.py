@@ -52,7 +52,9 @@ def read_sizes(
     )
     values, note, offset = columns[name], name, 0
     is_log = axis == "steps" or names.is_one_of(name, names.COUNTERS)
-    if is_log and _counts_from_zero(name, columns, scored):
+    if nested := _steps_over_epochs(name, columns, scored):
+        name, values, note = nested
+    elif is_log and _counts_from_zero(name, columns, scored):
         values, note, offset = values + 1, f"{name} + 1, as it counts from 0", 1
     untrained = (values == 0) & is_log
     if (untrained & scored).any():
@@ -87,6 +89,25 @@ def _choose(source: Source, columns: dict[str, Rows]) -> str:
         if pairs >= 0.9 * counts[first] * counts[other]:
             raise InputError(f"{source.label}: the size could be {first!r} or {other!r}; choose with --size")
     return first
+
+
+def _steps_over_epochs(chosen: str, columns: dict[str, Rows], scored: Mask) -> tuple[str, Rows, str] | None:
+    """The column, the running count and a note, for steps that start again in each epoch."""
+    counters = [name for name in columns if names.is_one_of(name, names.COUNTERS)]
+    outer = next((name for name in counters if names.is_one_of(name, ["epoch"])), None)
+    inner = next((name for name in counters if name != outer), None)
+    if outer is None or inner is None or len(counters) > 2 or chosen not in counters:
+        return None
+    epoch, step = columns[outer][scored], columns[inner][scored]
+    turns = np.diff(epoch) == 1
+    if not turns.any() or (np.diff(step)[turns] > 0).any() or not np.isfinite(epoch + step).all():
+        return None
+    first_epoch, first_step = min(epoch.min(), 1), min(step.min(), 1)
+    if np.ptp(step) == 0 or 2 * step[:-1][turns].min() <= step.max():  # runs of 1 and of 2 epochs, perhaps
+        return None
+    length = step.max() + 1 - first_step
+    values = (columns[outer] - first_epoch) * length + columns[inner] + 1 - first_step
+    return inner, values, f"{inner}, counted on through each {outer} of {length:,.0f}"
 
 
 def _counts_from_zero(name: str, columns: dict[str, Rows], scored: Mask) -> bool:

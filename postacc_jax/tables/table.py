@@ -14,6 +14,7 @@ from postacc_jax.tables.assembly import assemble
 from postacc_jax.tables.formats import open_tables
 from postacc_jax.tables.joining import join
 from postacc_jax.tables.observations import Options, observe
+from postacc_jax.tables.text import check_encoding
 
 EXAMPLE = Path(__file__).with_name("pos_taggers.csv")
 Input: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -45,8 +46,7 @@ def read_curves(
     check_axis(axis)
     if not isinstance(decimal, str | None) or decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark is . or , and not {decimal!r:.40}")
-    if not isinstance(encoding, str | None):
-        raise InputError(f"the encoding is a name such as cp1251, not {encoding!r:.40}")
+    check_encoding(encoding)
     options = Options(
         size=_column("size", size),
         score=_column("score", score),

@@ -40,6 +40,11 @@ def _unpacked(path: Path) -> bytes:
     return b"".join(blocks)
 
 
+def check_encoding(encoding: object) -> None:
+    if not isinstance(encoding, str | None):
+        raise InputError(f"the encoding is a name such as cp1251, not {encoding!r:.40}")
+
+
 class Decoded(NamedTuple):
     text: str
     encoding: str
@@ -59,6 +64,7 @@ def decode_file(path: Path, encoding: str | None) -> Decoded:
         )
         return InputError(f"{path}, line {line}: not {cause}" if line else f"{path} is not {cause}")
 
+    check_encoding(encoding)
     with opening(path):
         data = _unpacked(path)
         try:

@@ -138,3 +138,57 @@ def test_folds_that_differ_by_a_few_words(form):
 def test_distinct_sizes_stay_apart(size, folds):
     table = log(*folds, size=size)
     assert pa.read_curves(table.assign(fold=table["loss"])).size.tolist() == sorted(table[size])
+
+
+@pytest.mark.parametrize(
+    ("second", "kept", "note"),
+    [(range(64, 700, 64), 0, "start again"), (range(550, 1200, 100), 5, "resumed.* from 550")],
+)
+def test_an_attempt_that_repeats_no_step(second, kept, note):
+    first = range(100, 900, 100)
+    curves = pa.read_curves(log(first, second, size="step"))
+    assert curves.size.tolist() == [*first[:kept], *second]
+    assert pd.Series(curves.notes).str.contains(note).any()
+
+
+@pytest.mark.parametrize(
+    ("steps", "noise"),
+    [
+        (sorted(range(1000, 31000, 1000), key=str), 1),
+        ([*range(11, 21), *range(1, 11)], 1),
+        ([*range(10, 200, 10), 15], 1),
+        ([*range(10, 100, 10), *range(5, 100, 10)], 0),
+    ],
+)
+def test_rows_of_one_run_out_of_order_are_all_kept(steps, noise):
+    loss = 1 / np.array(steps) + noise * np.random.default_rng(0).random(len(steps))
+    assert pa.read_curves(pd.DataFrame({"step": steps, "loss": loss})).size.tolist() == sorted(steps)
+
+
+@pytest.mark.parametrize(
+    ("attempts", "scores"),
+    [
+        ([range(1, 6), range(3, 8)], [1, 1, 2, 2, 2, 2, 2]),
+        ([range(1, 4), range(1, 6)], [2] * 5),
+        ([range(1, 5)] * 2, [1.5] * 4),
+    ],
+)
+def test_a_loss_over_tokens_is_a_log_unless_its_passes_are_alike(attempts, scores):
+    assert pa.read_curves(log(*attempts, size="tokens")).score.tolist() == scores
+
+
+@pytest.mark.parametrize("epochs", [range(3), range(1, 7)])
+@pytest.mark.parametrize("steps", [[100, 200, 300, 400], [0, 1, 2, 3]])
+def test_steps_that_start_again_in_each_epoch_count_on(epochs, steps):
+    table = pd.DataFrame([(e, s) for e in epochs for s in steps], columns=["epoch", "step"])
+    done = np.arange(1, len(table) + 1)
+    curves = pa.read_curves(table.assign(loss=1 / done))
+    assert curves.sizes.tolist() == [(done * (steps[1] - steps[0])).tolist()]
+    assert_allclose(curves.score, 1 / done)
+
+
+def test_runs_of_several_epochs_and_losses_at_distinct_budgets_are_no_log():
+    runs = log(range(1, 5), range(1, 9), size="step")
+    assert pa.read_curves(runs.assign(epoch=runs["loss"])).last_size.tolist() == [4, 8]
+    budgets = log(range(10, 90, 10), range(15, 90, 10), size="tokens")
+    assert len(pa.read_curves(budgets).size) == len(budgets)

@@ -112,3 +112,22 @@ def test_a_run_that_diverged_at_once(read):
         "Step,a - loss,b - loss\n1,3,NaN\n2,2,NaN\n",
     ):
         assert_array_equal(read(text).diverged_at, [NAN, 1])
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+@pytest.mark.parametrize(
+    ("loss", "accuracy", "diverged_at"),
+    [
+        ([1, NAN, NAN], [0.8, 0.1, 0.1], 4),
+        ([1, NAN, NAN], [0.8, 0.7, 0.7], 4),
+        ([1, 1, NAN], [0.8, 0.8, 0.1], 5),
+        ([1, NAN, NAN], [0.8, 0.81, 0.82], NAN),  # the loss overflows, and the run goes on learning
+        ([NAN, 1, NAN], [0.8, 0.8, 0.1], NAN),  # the loss is logged less often
+        ([1, 1, 1], [0.8, 0.1, 0.1], NAN),
+    ],
+)
+def test_an_accuracy_that_is_stuck_beside_a_loss_of_nan(read, as_file, loss, accuracy, diverged_at):
+    table = pd.DataFrame({"epoch": range(1, 6), "loss": [3, 2, *loss], "val_acc": [0.5, 0.6, *accuracy]})
+    curves = read(table.to_csv(index=False, na_rep="nan")) if as_file else pa.read_curves(table)
+    assert_array_equal(curves.diverged_at, [diverged_at])
+    assert curves.size.tolist() == [epoch for epoch in range(1, 6) if not epoch >= diverged_at]
