@@ -53,7 +53,7 @@ INTERNAL = {
     "SelectedRuns": "rows",
     "SizeFor": "columns lines",
     "Stop": "columns reason",
-    "Store": "run_batches",
+    "Store": "add_patterns run_batches",
     "ThedeHarper": "fit",
     "Traces": "evaluate family flat_asymptote trends",
     "Verdicts": "columns lines",

@@ -176,3 +176,24 @@ def test_an_anchor_alone_names_the_traces_that_it_fits(taggers, tmp_path):
     pa.save(tmp_path / "both.h5", [default, unanchored])
     with pa.load(tmp_path / "both.h5") as store:
         assert store.traces("pow3", anchor=0).settings == unanchored.settings != default.settings
+
+
+def test_reading_some_runs_and_refusing_wrong_arguments(taggers, path):
+    with pa.run_sweep(taggers[:3], path) as store:
+        assert store.read_runs(1, "clevel").equals(store.read_runs([1], ["clevel"]))
+        assert_array_equal(store.read_runs(1, "clevel")["clevel"], store.runs["clevel"][1:2])
+        assert store.read_runs([]).empty
+        for rows in ([[1]], slice("a"), 3, [1, [2]]):
+            with pytest.raises(pa.InputError, match="rows are a slice"):
+                store.read_runs(rows)
+        with pytest.raises(pa.InputError, match="no column 5"):
+            store.read_runs(columns=5)
+        with pytest.raises(pa.InputError, match="anchor is one value"):
+            store.traces(anchor=np.array([0, 1]))
+    with pytest.raises(pa.InputError, match="a pattern is a name"):
+        pa.load(path, patterns=5)
+
+
+def test_a_forecast_from_the_clevel_says_so(taggers, path):
+    with pa.run_sweep(taggers[:3], path, at=1e6, forecast=True) as store:
+        assert "forecast saw only the sizes up to its CLevel" in str(store)

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from postacc_jax.curves import Curves, Result
 from postacc_jax.decisions import Verdicts, gain, judge
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts import forecast
 from postacc_jax.measure.summary import summary
 from postacc_jax.traces import Limit, Stop, fit_traces
 from postacc_jax.wording import printable
@@ -32,8 +31,8 @@ def curves_of(rows: pd.DataFrame) -> Curves:
 class Measurement(Result):
     """The result of `measure_curve`: one curve, or three with a tag map.
 
-    `status` is the forecast's verdict on doubling each curve's last size. `stop` answers another question,
-    the paper's: where the slope of a fitted trend fell under the limit.
+    `status` is the forecast's verdict on doubling each curve's last size. `stop` answers another question:
+    where the slope of a fitted trend fell under the limit.
     """
 
     ADVICE: ClassVar[dict[str, str]] = {
@@ -73,8 +72,9 @@ class Measurement(Result):
 
     @cached_property
     def stop(self) -> Stop:
-        """The paper's CLevel, under the measurement's limit or the default one."""
-        return fit_traces(self.curves, anchor=1, recency=0).stop(*self.limit)
+        """The CLevel: by the paper's method under a threshold, and otherwise that of the default trend."""
+        method = "default" if self.limit.threshold is None else "paper"
+        return fit_traces(self.curves, method=method).stop(*self.limit)
 
     @property
     def stopped(self) -> bool:
@@ -85,6 +85,7 @@ class Measurement(Result):
 
     @property
     def levels(self) -> int:
+        """How many sizes were measured."""
         return int(self.curves.layout.count.max(initial=0))
 
     @property
@@ -102,17 +103,18 @@ class Measurement(Result):
         except (TypeError, ValueError):
             raise InputError(f"`at` must be sizes in words, not {at!r:.40}") from None
         sizes = np.unique(np.append(more, self.corpus_size))
-        found = forecast(self.curves, sizes)
+        gains = gain(self.verdicts.distribution, sizes, unit_cost=self.unit_cost, have=self.corpus_size)
+        found = gains.forecast
         value = found.value
         columns = {
             "size": sizes,
             "accuracy": value,
             "low": found.low,
             "high": found.high,
-            "gain": gain(self.curves, sizes).value,
+            "gain": gains.value,
         }
-        if self.unit_cost is not None:
-            columns["cost"] = np.maximum(sizes - self.corpus_size, 0) * self.unit_cost
+        if gains.cost is not None:
+            columns["cost"] = gains.cost
         flat = {name: np.broadcast_to(column, value.shape).ravel() for name, column in columns.items()}
         return self.curves.key_frame(flat, np.repeat(np.arange(len(value)), len(sizes)))
 

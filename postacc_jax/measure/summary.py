@@ -48,7 +48,7 @@ def _forecast(result: "Measurement", at: ArrayLike | None) -> list[str]:
     columns["90% interval"] = [
         span(*ends, ".2f") for ends in zip(outlook["low"], outlook["high"], strict=True)
     ]
-    columns["gain"] = [cell(value, "+.2f") for value in outlook["gain"]]
+    columns["gain"] = [cell(value, "+z.2f") for value in outlook["gain"]]
     if "cost" not in outlook:
         return ["forecast:", table(columns, left)]
     columns["cost"] = [amount(value) for value in outlook["cost"]]
@@ -59,7 +59,7 @@ def _verdicts(result: "Measurement") -> list[str]:
     lines, min_gain = [], result.limit.min_gain or 1
     answers = _prefixes(result), result.status, result.advice, result.verdicts.gain, result.curves.last_size
     for prefix, status, advice, gain, size in zip(*answers, strict=True):
-        expected = f"doubling {size:,.0f} words is forecast to bring {gain:+.2f} points"
+        expected = f"doubling {size:,.0f} words is forecast to bring {gain:+z.2f} points"
         limit = f"against a minimum gain of {min_gain:g}"
         limit += ", but that is not sure enough yet" * bool(status == "continue" and gain < min_gain)
         lines.append(prefix + (advice if status == "too_few" else f"{expected}, {limit}: {advice}"))

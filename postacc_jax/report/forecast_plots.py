@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from postacc_jax.curves import Curves
 from postacc_jax.decisions import Comparison, Gain, Monitor, SizeFor, Verdicts, gain
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts import REACH, Answer, Forecast, forecast
+from postacc_jax.forecasts import REACH, Answer, Forecast, forecast, size_table
 from postacc_jax.report import canvas
 from postacc_jax.report.canvas import GREY, RED
 from postacc_jax.report.fonts import literal
@@ -225,7 +225,8 @@ def plot_monitor(monitor: Monitor | Verdicts, curve: Any = None, *, ax: Axes | N
 def plot_measurement(measurement: Measured, *, to: float | None = None, ax: Axes | None = None) -> Axes:
     """A measured curve with its CLevel, and its forecast up to `to`: by default 4 times the corpus."""
     canvas.require(measurement, Measured, "the result of measure_curve")
-    result = forecast(measurement.verdicts.distribution, 4 * measurement.corpus_size if to is None else to)
+    sizes = size_table(4 * measurement.corpus_size if to is None else to, 1, "to")
+    result = forecast(measurement.verdicts.distribution, sizes)
     ax = plot_forecast(result, ax=ax)
     canvas.mark_size(ax, measurement.corpus_size, "whole corpus", GREY, ":")
     for size in np.unique(measurement.stop.size[np.isfinite(measurement.stop.size)]):

@@ -17,9 +17,11 @@ def where_to_stop(found: Predictions) -> Section:
     going = states["continue"]
     if count == 1:
         headline = f"By the forecast, {verdicts.advice[0]}."
-    elif going in (0, count):
+    elif count in (going, states["converged"]):
         advice = "more may still pay" if going else "more of the same is unlikely to pay"
         headline = f"By the forecast, {advice} on all {count:,} curves."
+    elif not going:
+        headline = f"By the forecast, stop on all {count:,} curves."
     else:
         headline = (
             f"By the forecast, stop on {count - going:,} of {count:,} curves, and go on with {going:,}."
@@ -49,7 +51,9 @@ def where_to_stop(found: Predictions) -> Section:
 
 
 def what_more_buys(found: Predictions) -> Section:
-    question, curves, (value, low, _) = "What does more data buy?", found.curves, found.gains
+    curves, (value, low, _) = found.curves, found.gains
+    more = "training" if curves.axis == "steps" else "data"
+    question = f"What does more {more} buy?"
     known, last_size, last_score = np.isfinite(value[:, 0]), curves.last_size, curves.last_score
     if not known.any():
         return Section(question=question, headline="No curve has a forecast.")
@@ -57,7 +61,9 @@ def what_more_buys(found: Predictions) -> Section:
     near, far = (cell(median, spec) for median in np.median(value[known], axis=0))
     unit = " points" if curves.kind.startswith("percent") else ""
     typical = f", at the median of {known.sum():,} curves" if known.sum() > 1 else ""
-    headline = f"{near}{unit} for {MULTIPLES[0]} times the data, and {far} for {MULTIPLES[1]} times{typical}."
+    headline = (
+        f"{near}{unit} for {MULTIPLES[0]} times the {more}, and {far} for {MULTIPLES[1]} times{typical}."
+    )
     notes = [
         f"These are forecast gains on each curve's present score, with {percent(found.gain.coverage)} intervals."
     ]
@@ -65,7 +71,7 @@ def what_more_buys(found: Predictions) -> Section:
         notes.append(f"A fall in the {curves.kind.removeprefix('percent_')} is a positive gain.")
     if unsure := (low[:, 0] <= 0).sum():
         notes.append(
-            f"On {unsure:,} of {counted(known.sum(), 'curve')}, {MULTIPLES[0]} times the data may gain nothing."
+            f"On {unsure:,} of {counted(known.sum(), 'curve')}, {MULTIPLES[0]} times the {more} may gain nothing."
         )
     shown = found.leaders_first[:ROWS]
     rows = [

@@ -11,7 +11,7 @@ import jinja2
 from postacc_jax.curves import Within
 from postacc_jax.errors import InputError
 from postacc_jax.files import check_output, followed, user_path, whole_text
-from postacc_jax.patterns import Pattern, find_pattern
+from postacc_jax.patterns import Pattern
 from postacc_jax.report import tables
 from postacc_jax.report.chart_data import chart_data
 from postacc_jax.report.gain_sections import what_more_buys, where_to_stop
@@ -72,7 +72,7 @@ def write_report(
     at: float | None = None,
     within: Within = "auto",
     coverage: float = 0.9,
-    patterns: Sequence[Pattern | str] = (),
+    patterns: Sequence[Pattern | str] | Pattern | str = (),
     force: bool = False,
     log: Callable[[str], None] | None = None,
 ) -> None:
@@ -89,12 +89,14 @@ def write_report(
     """
     if at is not None and not isinstance(at, Real):
         raise InputError(f"`at` is one size, not {at!r:.40}")
+    if log is not None and not callable(log):
+        raise InputError(f"`log` is a function such as print, not {log!r:.40}")
     out, source = followed(user_path(out)), store.path if isinstance(store, Store) else user_path(store)
     if os.path.realpath(out) == os.path.realpath(source):
         raise InputError(f"{out} is the store, and cannot be the report too")
     check_output(out, force)
     with contextlib.nullcontext(store) if isinstance(store, Store) else load(source) as opened:
-        opened.given |= {pattern.name: pattern for pattern in map(find_pattern, patterns)}
+        opened.add_patterns(patterns)
         contents = _contents(opened, at, within, coverage)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),

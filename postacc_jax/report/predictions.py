@@ -58,7 +58,7 @@ def _swept_size(store: Store) -> float | None:
 
 
 def predict(store: Store, at: float | None, within: Within, coverage: float, min_gain: float) -> Predictions:
-    if within == "auto":
+    if isinstance(within, str) and within == "auto":
         within = store.settings.get("within") or "auto"
     find_groups(store.curves.keys, within)  # refuses a wrong column before the work
     at = _swept_size(store) if at is None else at

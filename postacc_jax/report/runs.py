@@ -10,8 +10,8 @@ import pandas as pd
 from postacc_jax.patterns import PATTERNS, Pattern
 from postacc_jax.report.labels import counted
 from postacc_jax.report.ranking import Ranking
-from postacc_jax.store import RunOrder, Store, default_runs, param_columns, size_column
-from postacc_jax.traces import Limit, PlausibleScores, Traces, fit_traces
+from postacc_jax.store import RunOrder, Store, default_runs, param_columns
+from postacc_jax.traces import Limit, Traces, fit_traces
 
 MAX_RUNS = 100_000
 MAX_FITS = 50  # sets of saved traces that are read to find their stops
@@ -74,29 +74,11 @@ def _saved_runs(store: Store, fit: dict[str, Any]) -> pd.DataFrame:
     return default_runs(store.traces(**fit)).assign(loss=fit["loss"], delta=fit["delta"] or np.nan)
 
 
-def _yield_to_flat_ends(store: Store, table: pd.DataFrame) -> int:
-    """Replaces the estimates that contradict flat observations, and counts them.
-
-    A store keeps those of the paper's stopped runs as they are, for the paper's tables.
-    """
-    curve, replaced = store.run_order.curve(np.arange(len(table))), 0
-    for size in store.settings["at"]:
-        stored = table[column := size_column("at", size)].to_numpy()
-        table[column] = shown = PlausibleScores.of(store.curves).estimate(curve, np.array(size), stored)
-        replaced += int((np.abs(shown - stored) > 0).sum())
-    return replaced
-
-
 def read_runs(store: Store) -> Runs:
     count, code, notes = len(store.curves), _code(store), []
     most = max(MAX_RUNS // count, 1)  # settings
     if store.run_count:
-        table = store.plausible_runs(slice(most * count)).iloc[:, store.curves.keys.nlevels :].copy()
-        if replaced := _yield_to_flat_ends(store, table):
-            notes.append(
-                f"Where a trend contradicts observations that have become flat, the table gives their level in its "
-                f"place: {counted(replaced, 'estimate')}. The store has the trend's own."
-            )
+        table = store.plausible_runs(slice(most * count)).iloc[:, store.curves.keys.nlevels :]
         if (fitted := store.settings["settings"][0])["loss"] != "squared":
             table = table.assign(loss=fitted["loss"], delta=fitted["delta"] or np.nan)
         total, names = store.run_count, store.settings["patterns"]

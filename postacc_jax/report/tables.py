@@ -29,6 +29,7 @@ _MEANINGS = {
     "chance": "of having the best score of its group, in percent",
     "forecast": "the median score at the size in the column at",
 }
+_FROM_CLEVEL = "from the observations up to the CLevel, if there is one. The view of curves uses them all"
 
 
 def packed(values: ArrayLike, dtype: str) -> str:
@@ -61,8 +62,13 @@ def _numbers(columns: dict[str, Any], kind: str) -> list[Column]:
             else "digits"
         )
 
+    def meaning(name: str) -> str:
+        part, _, size = name.partition("_")
+        is_estimate = part in ("at", *FORECAST_PARTS) and size[-1:].isdigit()
+        return _FROM_CLEVEL if is_estimate else _MEANINGS.get(name, "")
+
     return [
-        {"name": name, "style": style(name), "data": packed(values, "f8"), "meaning": _MEANINGS.get(name, "")}
+        {"name": name, "style": style(name), "data": packed(values, "f8"), "meaning": meaning(name)}
         for name, values in columns.items()
         if not np.isnan(values).all()
     ]

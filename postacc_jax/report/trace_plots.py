@@ -245,7 +245,7 @@ def plot_stop(stop: Stop, curve: Any = None, *, ax: Axes | None = None) -> Axes:
     )
     ax = canvas.axis(ax, len(chosen) + 1)
     ax.hlines(rows, first, last, color="0.8", linewidth=4, label="measured")
-    ax.hlines(rows, first, clevel, color="C0", linewidth=4, label="needed")
+    ax.hlines(rows, first, clevel, color="C0", linewidth=4, label="until the trend settled")
     ax.plot(clevel, rows, "o", color=RED, markersize=5, label="CLevel")
     outcomes = zip(clevel, stop.status[chosen], strict=True)
     canvas.annotate_rows(ax, [compact(at) if at > 0 else why.replace("_", " ") for at, why in outcomes])

@@ -35,8 +35,8 @@ def where_trends_settle(found: Predictions, runs: Runs) -> Section:
         headline += f" Under some setting, {ever:,} of {count:,} do."
     first = f", the first of {len(every):,} settings" if len(every) > 1 else ""
     notes = [
-        "This answers another question than the forecast above: at which size, the CLevel, a fitted trend was "
-        "steady enough to end the measuring. Whether more data pays is for the forecast to say.",
+        "This answers another question than the forecast above: at which size, the CLevel, the slope of a "
+        "fitted trend came under the limit. Whether to go on is for the forecast to say.",
         f"The trends are those of {describe(runs.settings())}{first}.",
     ]
     reasons = Counter(status[~stopped]).most_common()
@@ -55,7 +55,7 @@ def where_trends_settle(found: Predictions, runs: Runs) -> Section:
             stops = every[np.isfinite(every[:, i]), i]
             ends = dict.fromkeys(map(amount, (stops.min(), stops.max()) if len(stops) else [np.nan]))
             cells |= {
-                "settings that stop": f"{len(stops):,} of {len(every):,}",
+                "settings with a CLevel": f"{len(stops):,} of {len(every):,}",
                 "their CLevels": " to ".join(ends),
             }
         return cells

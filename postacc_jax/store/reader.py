@@ -1,9 +1,10 @@
 """Opening a store."""
 
+import contextlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -42,6 +43,13 @@ _SETTINGS = (*Scheme._fields, *Settings._fields)
 
 def _text(value: str | bytes) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _listed(given: Any) -> list[Any]:
+    """None, one or several."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 class Store(Result):
@@ -106,10 +114,12 @@ class Store(Result):
 
     @cached_property
     def curves(self) -> Curves:  # type: ignore[override]
+        """The observations, which are read from the file when they are used."""
         return self._observations("observations")
 
     @property
     def run_count(self) -> int:
+        """The number of rows in `runs`. It is 0 for a store from `save`."""
         return self.run_order.count
 
     def _column(self, name: str, rows: Rows) -> Any:
@@ -120,26 +130,35 @@ class Store(Result):
             meanings = {"pattern": self.settings["patterns"], "status": list(REASONS)}.get(name)
             return values if meanings is None else pd.array(meanings, pd.Series(meanings).dtype)[values - 1]
 
-    def read_runs(self, rows: Rows = slice(None), columns: Sequence[str] | None = None) -> pd.DataFrame:
-        """Some of the runs, by a slice or an array of their rows. `run_order` says which is where."""
+    def read_runs(self, rows: Rows = slice(None), columns: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """Part of `runs`, without reading the rest: a slice or a list of its rows, and some of its columns."""
         if not self.run_count:
             with reading(self.path, self._file):
                 return self.curves.key_frame({}, slice(0))
-        for name in set(columns or ()) - {"curve", *self._columns}:
-            raise InputError(f"the runs in {self.path} have no column {name!r}")
-        places = np.arange(*rows.indices(self.run_count)) if isinstance(rows, slice) else np.asarray(rows)
-        if places.dtype.kind not in "iu" or not ((places >= 0) & (places < self.run_count)).all():
-            raise InputError(f"rows are a slice, or whole numbers from 0 to {self.run_count - 1}")
+        columns = _listed(columns)
+        for name in (name for name in columns if name not in ("curve", *self._columns)):
+            raise InputError(f"the runs in {self.path} have no column {name!r:.40}")
+        places = self._places(rows)
         rows = rows if isinstance(rows, slice) and rows.step is None else places
         values = {name: self._column(name, rows) for name in columns or self._columns}
         return self.curves.key_frame(values, self.run_order.curve(places))
+
+    def _places(self, rows: Rows) -> Int[np.ndarray, " run"]:
+        with contextlib.suppress(TypeError, ValueError):
+            if isinstance(rows, slice):
+                return np.arange(*rows.indices(self.run_count))
+            places = np.atleast_1d(rows)
+            is_list = places.ndim == 1 and (places.dtype.kind in "iu" or not places.size)
+            if is_list and ((places >= 0) & (places < self.run_count)).all():
+                return places.astype(int)
+        raise InputError(f"rows are a slice, or whole numbers from 0 to {self.run_count - 1}")
 
     def plausible_runs(self, rows: Rows = slice(None)) -> pd.DataFrame:
         """As `read_runs`, for showing. Format 1 stored a trend's own values, which may be impossible."""
         runs = self.read_runs(rows)
         if self.version > 1 or runs.empty:
             return runs
-        curve, plausible = self._column("curve", rows), PlausibleScores.of(self.curves)
+        curve, plausible = self.run_order.curve(self._places(rows)), PlausibleScores.of(self.curves)
         with reading(self.path, self._file):
             for size in self.settings["at"]:
                 name = size_column("at", size)
@@ -230,6 +249,8 @@ class Store(Result):
     def _choose(self, blocks: list[dict[str, Any]], settings: dict[str, Any]) -> int:
         for unknown in settings.keys() - set(_SETTINGS):
             raise InputError(f"unknown setting {unknown!r}: choose from {', '.join(_SETTINGS)}")
+        for name in (name for name, value in settings.items() if np.ndim(value)):
+            raise InputError(f"{name} is one value here, not {settings[name]!r:.40}")
         found = [i for i, block in enumerate(blocks) if settings.items() <= block.items()]
         if len(found) > 1 and "anchor" in settings and "recency" not in settings:
             found = [i for i in found if blocks[i]["recency"] == 0] or found  # as in `fit_traces`
@@ -239,7 +260,12 @@ class Store(Result):
             raise InputError(f"{len(found)} of the pattern's traces in {self.path} match; it has {listed}")
         return found[0]
 
+    def add_patterns(self, patterns: Sequence[Pattern | str] | Pattern | str) -> None:
+        """Gives the code of your own patterns to a store that is open, as `load` does."""
+        self.given |= {pattern.name: pattern for pattern in map(find_pattern, _listed(patterns))}
+
     def close(self) -> None:
+        """Closes the file, as the end of a `with` block does."""
         self._file.close()
 
     def __enter__(self) -> Self:
@@ -268,7 +294,7 @@ class Store(Result):
 def load(path: str | os.PathLike[str], patterns: Sequence[Pattern | str] | Pattern | str = ()) -> Store:
     """Opens a store. It never runs code from the file: give your own `patterns` to predict with them."""
     path = user_path(path)
-    given = list(map(find_pattern, [patterns] if isinstance(patterns, Pattern | str) else patterns))
+    given = list(map(find_pattern, _listed(patterns)))
     incomplete = InputError(
         f"{path} is incomplete: its sweep is running, or was stopped and resumes if run again"
     )

@@ -34,6 +34,10 @@ def run_lines(runs: pd.DataFrame, keys: int, total: int, kind: str, sweep: Mappi
     lines = [curve_table(names, numbers, total, "run")]
     if cut.any():
         lines.append("* the CLevel is inside the window, so the run is scored only beyond it")
+    if sweep.get("forecast") and runs["clevel"].notna().any():
+        lines.append(
+            "a stopped run's forecast saw only the sizes up to its CLevel; postacc forecast sees them all"
+        )
     if runs["anchor"].any():
         lines.append("an anchor draws a trend to the bound, so its asymptote is not given")
     return lines

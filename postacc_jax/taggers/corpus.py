@@ -133,6 +133,7 @@ class Corpus(Text):
         )
 
     def tagged(self) -> list[list[tuple[str, str]]]:
+        """The sentences as lists of (word, tag)."""
         return self.by_sentence(list(zip(self.forms[self.words], self.tagset[self.tags], strict=True)))
 
     def map_tags(self, tag_map: Mapping[str, str]) -> Self:

@@ -63,6 +63,7 @@ class ShellTagger:
             raise InputError(f"{command!r} ended with status {done.returncode}: {said[-1]}")
 
     def train(self, sentences: Iterable[Sentence]) -> Self:
+        """Learn from lists of (word, tag), in place of any earlier training."""
         self.close()
         self._folder = tempfile.TemporaryDirectory(prefix="postacc-")
         _write(self._path("train"), (map("\t".join, sentence) for sentence in sentences))
@@ -70,6 +71,7 @@ class ShellTagger:
         return self
 
     def tag_sentences(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]:
+        """The tags of many sentences, from one run of the command."""
         sentences = list(sentences)
         source, output = self._path("input"), self._path("output")
         _write(source, sentences)
@@ -84,6 +86,7 @@ class ShellTagger:
         return [[next(tags) for _ in sentence] for sentence in sentences]
 
     def tag(self, words: Sequence[str]) -> list[str]:
+        """The tag of each word of one sentence."""
         return self.tag_sentences([words])[0]
 
     def close(self) -> None:
@@ -121,6 +124,7 @@ class CrfSuite:
     _model: bytes = field(default=b"", init=False, repr=False, compare=False)  # the tagger does not copy it
 
     def train(self, sentences: Iterable[Sentence]) -> Self:
+        """Learn from lists of (word, tag), in place of any earlier training."""
         try:
             import pycrfsuite
         except ImportError:
@@ -137,6 +141,7 @@ class CrfSuite:
         return self
 
     def tag(self, words: Sequence[str]) -> list[str]:
+        """The tag of each word of one sentence."""
         if self._tagger is None:
             raise InputError("train the tagger before it tags")
         return self._tagger.tag(_features(words))

@@ -68,6 +68,7 @@ class HmmTagger(ABC):
         return text.by_sentence(index.corpus.tagset[tags].tolist())
 
     def tag(self, words: Sequence[str]) -> list[str]:
+        """The tag of each word of one sentence."""
         return self.tag_sentences([words])[0]
 
     def shortlist(self, offsets: Indices, weights: Values) -> Bool[np.ndarray, " entry"]:

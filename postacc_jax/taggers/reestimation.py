@@ -44,6 +44,7 @@ class FixedTagger:
         return text.by_sentence(self.tags_of(text).tolist())
 
     def tag(self, words: Sequence[str]) -> list[str]:
+        """The tag of each word of one sentence."""
         return self.tag_sentences([words])[0]
 
 
@@ -64,13 +65,16 @@ class Reestimation:
 
     @property
     def best_iteration(self) -> int:
+        """The one that tags the held-out text best, whose model `tagger` has."""
         return int(np.argmax(self.accuracy))
 
     @property
     def pattern(self) -> str:
+        """Elworthy's name for the course of the accuracy: "initial maximum", "early maximum" or "classical"."""
         return elworthy_class(self.accuracy)
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each iteration."""
         columns = {"accuracy": self.accuracy, "log_likelihood": self.log_likelihood}
         return pd.DataFrame({"iteration": np.arange(len(self.accuracy)), **columns})
 

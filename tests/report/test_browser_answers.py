@@ -134,7 +134,6 @@ def test_a_stopped_run_of_the_papers_method_gives_way_to_a_flat_end_too(visit, t
     curves = pa.Curves(SIZES, np.minimum(100 - 200 * SIZES**-0.4, 92), "percent")
     page = visit(written(tmp_path, curves, method="paper", thresholds=0.2, at=1e5))
     assert column(page, "status") == ["stopped"] and column(page, "at_100000") == ["92.00"]
-    assert "gives their level in its place: 1 estimate" in page.inner_text("header")
 
 
 def test_a_store_of_format_1(visit, tmp_path):

@@ -234,3 +234,16 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", "-c", code], capture_output=True, text=True)
     assert "postacc report sweep.h5 --out report.html" in done.stdout
     assert not re.search(r"\b(numpy|jax|matplotlib|jinja2)\b", done.stderr)
+
+
+def test_runs_that_all_diverged_and_steps_are_worded_as_such(report):
+    dead = np.where(SIZES < 5e4, law(90), np.inf)
+    found = report(pa.Curves(SIZES, [dead, dead - 1], "percent", axis="steps"), patterns="pow3")
+    assert "stop on all 2 curves" in found.text and "unlikely to pay" not in found.text
+    assert "What does more training buy?" in found.text
+
+
+@pytest.mark.parametrize("wrong", [{"log": True}, {"patterns": 5}, {"within": np.arange(2)}])
+def test_arguments_of_the_wrong_type(report, wrong):
+    with pytest.raises(pa.InputError, match=r"log|pattern|within"):
+        report(pa.Curves(SIZES, law(90)), **wrong)

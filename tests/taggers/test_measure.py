@@ -236,3 +236,11 @@ class Foreign(Commonest):
 def test_wrong_calls(options, message):
     with pytest.raises(pa.InputError, match=message):
         measure_curve(**{"corpus": CORPUS} | SCHEME | options)
+
+
+def test_without_a_threshold_the_clevel_is_the_default_trends():
+    corpus = Corpus.from_sentences([[("w", "T")] * 100] * 300)
+    result = measure_curve(corpus, PowerLaw, kernel=200, step=400, folds=2, first_folds=1, min_gain=0.5)
+    lower = pa.Curves(result.curves.size, 60 - 100 / np.sqrt(result.curves.size), "percent")
+    # A doubling gains 50 ln 2 / sqrt(size), which is 0.5 at 4,805 words, whatever the ceiling.
+    assert replace(result, curves=lower).stop.size.tolist() == [5000]

@@ -183,3 +183,9 @@ def test_bad_tag_maps(tmp_path):
         read_tag_map(save(tmp_path, "A\n"))
     with pytest.raises(InputError, match="lacks 4 of the tags of corpus: ','"):
         read_corpus(save(tmp_path, COLUMNS)).map_tags({"N": "NOUN"})
+
+
+def test_an_encoding_is_a_name(tmp_path):
+    (tmp_path / "a.txt").write_text("a/X b/Y")
+    with pytest.raises(InputError, match="the encoding is a name"):
+        read_corpus(tmp_path / "a.txt", encoding=5)
