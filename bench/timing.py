@@ -39,3 +39,8 @@ def process(*arguments: object, cache: str | None = None) -> tuple[float, float]
 def report(work: str, figure: str, target: str = "", met: bool | None = None) -> None:
     verdict = "" if met is None else "met" if met else "MISSED"
     print(f"{work:48} {figure:58} {target:14} {verdict}".rstrip(), flush=True)
+
+
+def settings_grid(count: int) -> dict[str, list[float]]:
+    """That many recencies for a sweep, around the default."""
+    return {"recencies": [2 + (i - count // 2) / count for i in range(count)]}

@@ -1,5 +1,6 @@
 """Runs JAX work in float64 on all cores, leaving the calling program's settings alone."""
 
+import functools
 import math
 import multiprocessing
 import os
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
@@ -19,6 +21,7 @@ from postacc_kernels import backend
 T = TypeVar("T")
 R = TypeVar("R")
 _thread = threading.local()
+_HOST_BLOCK = 1 << 14
 
 
 def _jax_has_started() -> bool:
@@ -61,8 +64,10 @@ def worker_count() -> int:
     refuse_fork()
     if getattr(_thread, "working", False):
         return 1
-    if backend.device().platform != "cpu":
-        return 2  # one feeds the device while the other copies
+    return backend.tuning().threads or core_count()
+
+
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -118,3 +123,28 @@ def in_blocks(fn: Callable[..., Any], arrays: Sequence[Any], block: int | None =
     return jax.tree.map(
         lambda *parts: np.concatenate(parts), *in_parallel(run, range(0, max(total, 1), block))
     )
+
+
+def on_host(fn: Callable[..., Any], arrays: Sequence[Any]) -> Any:
+    """`in_blocks` on the CPU, for a function that takes less time than sending its arrays elsewhere."""
+    refuse_fork()
+    with jax.default_device(backend.host()):
+        return in_blocks(fn, arrays, _HOST_BLOCK)
+
+
+def once_for_each(make: Callable[..., R]) -> Callable[..., R]:
+    """Keeps `make(key, *more)` for as long as `key` lives, so the result must not refer to `key`.
+
+    Threads that want the same result wait for the first.
+    """
+    known: WeakKeyDictionary[Any, tuple[threading.Lock, list[R]]] = WeakKeyDictionary()
+
+    @functools.wraps(make)
+    def get(key: Any, *more: Any) -> R:
+        lock, made = known.setdefault(key, (threading.Lock(), []))
+        with lock:
+            if not made:
+                made.append(make(key, *more))
+        return made[0]
+
+    return get

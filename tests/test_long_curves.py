@@ -14,6 +14,12 @@ from postacc_jax.solvers import long_curves
 from postacc_kernels import backend, powers
 from postacc_kernels.grid import radau
 
+
+@pytest.fixture(autouse=True)
+def track_even_small_inputs(monkeypatch):
+    monkeypatch.setattr(long_curves, "LEAST_TRACKED", 1)
+
+
 both_settings = pytest.mark.parametrize("settings", [PAPER, RECENT], ids=["paper", "recent"])
 LEVELS = 500
 SIZES = {
@@ -71,7 +77,7 @@ def test_tracked_trends_equal_scipys(name, settings, monkeypatch):
     scans, scan = [], long_curves._Lanes.scan
     monkeypatch.setattr(long_curves._Lanes, "scan", lambda *arguments: scans.append(1) or scan(*arguments))
     traces = pa.fit_traces(pa.Curves(*from_family(name, 1, 1600)), name, **settings)
-    assert len(scans) <= 2  # of 12 blocks
+    assert len(scans) <= 3  # of 12 blocks
     for found in compare(traces, [400, 577, 1600], 2):
         assert found.excess(1e-6) <= 1
         assert found.forecast_gap < 1e-4
@@ -103,7 +109,7 @@ def test_neither_the_batch_nor_later_observations_change_a_trend(settings):
 def test_rows_in_parallel_as_on_a_gpu_give_the_same_trends(monkeypatch):
     curves = pa.Curves(*synthetic(3, LEVELS))
     expected = pa.fit_traces(curves, anchor=1, recency=1).predict(8e5)
-    monkeypatch.setattr(backend, "CPU", backend.CPU._replace(widths=(4,), stride=backend.GPU.stride))
+    monkeypatch.setattr(backend, "CPU", backend.CPU._replace(widths=(4,), strides=(48,)))
     assert_allclose(pa.fit_traces(curves, anchor=1, recency=1).predict(8e5), expected, rtol=1e-8)
 
 

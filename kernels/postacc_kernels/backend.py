@@ -7,6 +7,7 @@ tests/test_jax_internals.py checks them.
 
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -35,20 +36,41 @@ class GeneralTuning(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """Block shapes. Each distinct shape is compiled once."""
+    """Block shapes, and how work is divided. Each distinct shape is compiled once."""
 
     widths: tuple[int, ...]  # choices for the number of series that advance side by side
+    strides: tuple[
+        int, ...
+    ]  # for each width, the rows that one step takes in parallel; they divide a segment
+    step_overhead: int  # the fixed cost of a step, in lanes
     rows: int  # points of each series in one call: whole segments of `tracking`
-    stride: int  # rows that one scan step takes in parallel; it divides a segment
     block: int  # elements in one call of an elementwise function
+    chunk: int  # trends in a sweep's unit of work
+    barriers: bool  # `materialize` holds
+    least_sweep: int  # trends for each of the host's cores, under which those finish a sweep sooner
+    resident: bool  # a sweep's chunk stays in the device's memory; NumPy reads a CPU's without a copy
+    threads: int | None  # that feed one device; None for one on each core
     general: GeneralTuning
+
+    def stride(self, width: int) -> int:
+        return self.strides[self.widths.index(width)]
+
+    def row_cost(self, width: int) -> float:
+        """The time for one row of a block, in lanes."""
+        return width + self.step_overhead / self.stride(width)
 
 
 CPU = Tuning(
     widths=(8, 72, 336),
+    strides=(1, 1, 1),
+    step_overhead=30,
     rows=144,
-    stride=1,
     block=1 << 13,
+    chunk=1_080_000,
+    barriers=True,
+    least_sweep=0,
+    resident=False,
+    threads=None,
     general=GeneralTuning(
         lanes=128,
         tile_points=1 << 20,
@@ -61,10 +83,16 @@ CPU = Tuning(
     ),
 )
 GPU = Tuning(
-    widths=(64, 1024, 8192),
-    rows=288,
-    stride=48,
+    widths=(1024, 8192),
+    strides=(48, 48),
+    step_overhead=200_000,
+    rows=144,
     block=1 << 20,
+    chunk=1 << 24,
+    barriers=False,
+    least_sweep=1 << 22,
+    resident=True,
+    threads=2,
     general=GeneralTuning(
         lanes=1 << 16,
         tile_points=1 << 26,
@@ -85,8 +113,27 @@ def device() -> jax.Device:
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
-def tuning() -> Tuning:
-    return CPU if device().platform == "cpu" else GPU
+def host() -> jax.Device:
+    """The CPU, unless JAX was told to leave it out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return device()
+
+
+def device_for(worth_a_gpu: bool) -> jax.Device:
+    """The device that the program has chosen. Without a choice, work that a GPU would not speed up gets the CPU."""
+    return device() if worth_a_gpu or jax.default_device.value is not None else host()
+
+
+def tuning(platform: str | None = None) -> Tuning:
+    """By default that of this thread's device."""
+    return CPU if (platform or device().platform) == "cpu" else GPU
+
+
+def namespace(array: AnyArray) -> ModuleType:
+    """NumPy or JAX, for code that runs on the host's arrays and is also compiled for a device's."""
+    return jnp if isinstance(array, jax.Array) else np
 
 
 def materialize(values: T) -> T:
@@ -94,7 +141,7 @@ def materialize(values: T) -> T:
 
     XLA's CPU loops have one output each, so it would repeat a shared producer in every consumer.
     """
-    return jax.lax.optimization_barrier(values) if device().platform == "cpu" else values
+    return jax.lax.optimization_barrier(values) if tuning().barriers else values
 
 
 def in_one_loop(values: T) -> T:
@@ -131,7 +178,3 @@ def compiled(*static: str, donate: tuple[str, ...] = ()) -> Callable[[Callable[.
     """
     options = {"xla_disable_hlo_passes": ",".join(DISABLED_PASSES), "xla_cpu_prefer_vector_width": 512}
     return partial(jax.jit, static_argnames=static, donate_argnames=donate, compiler_options=options)
-
-
-keep = materialize
-Either = AnyArray

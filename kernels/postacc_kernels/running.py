@@ -1,13 +1,12 @@
 """Running quantities along the rows of a block. Each column, or lane, holds series laid end to end."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from postacc_kernels.backend import AnyArray, compiled, materialize
 
@@ -32,6 +31,29 @@ def accumulate(
     if len(term) > 1:
         factor, term = lax.associative_scan(lambda a, b: (a[0] * b[0], chain(a[1], *b)), (factor, term))
     return chain(carried, factor, term)
+
+
+def accumulate_series(
+    combine: Callable[[Array, Array], Array],
+    values: Shaped[Array, " flat"],
+    level: Int[Array, " flat"],
+    longest: Int[Array, ""],
+) -> Shaped[Array, " flat"]:
+    """The running sum, maximum or minimum within each of many series that lie end to end. Levels count from 1.
+
+    It is Hillis and Steele's scan with a radix of 8: a few passes, no atomic operation, and one small loop to compile.
+    """
+    place = jnp.arange(len(values), dtype=level.dtype)
+
+    def widen(carried: tuple[Array, Array]) -> tuple[Array, Array]:
+        covered, partial = carried
+        total = partial
+        for back in (covered * i for i in range(1, 8)):
+            earlier = partial.at[jnp.maximum(place - back, 0)].get(mode="promise_in_bounds")
+            total = jnp.where(level > back, combine(earlier, total), total)
+        return covered * 8, total
+
+    return lax.while_loop(lambda carried: carried[0] < longest, widen, (jnp.ones_like(longest), values))[1]
 
 
 def forward_fill(
@@ -69,17 +91,24 @@ def scan_rows(
 ) -> tuple[Carry, Any]:
     """Feeds the first `rows` of the inputs to `step`, `stride` at a time, and writes its results to `out`.
 
-    `step` returns the state after each of its rows, or after the last.
+    `step` returns the state after each of its rows, or after the last. A result has a row for each of its rows,
+    or one for them all.
     """
 
-    def body(i: Array, carried: tuple[Carry, Any]) -> tuple[Carry, Any]:
+    def body(turn: Array, carried: tuple[Carry, Any]) -> tuple[Carry, Any]:
+        def take(values: Array) -> Array:
+            return lax.dynamic_slice_in_dim(values, turn * stride, stride, axis, allow_negative_indices=False)
+
+        def put(kept: Array, new: Array) -> Array:
+            return lax.dynamic_update_slice_in_dim(
+                kept, new, turn * len(new), 0, allow_negative_indices=False
+            )
+
         state, out = carried
-        take = partial(lax.dynamic_slice_in_dim, slice_size=stride, axis=axis, allow_negative_indices=False)
-        put = partial(lax.dynamic_update_slice_in_dim, start_index=i, axis=0, allow_negative_indices=False)
-        states, results = step(state, jax.tree.map(lambda v: take(v, i), inputs))
+        states, results = step(state, jax.tree.map(take, inputs))
         return jax.tree.map(lambda v: v[-1:], states), jax.tree.map(put, out, results)
 
-    return lax.fori_loop(0, -(-rows // stride), lambda i, carried: body(i * stride, carried), (state, out))
+    return lax.fori_loop(0, -(-rows // stride), body, (state, out))
 
 
 @compiled("step", "stride", donate=("out",))

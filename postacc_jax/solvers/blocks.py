@@ -5,28 +5,25 @@ every part into a block, and scatters its results back. So curves of any lengths
 kernel compiles once for each width.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Int, Shaped
+from jaxtyping import Int, Shaped
 from numpy.lib.stride_tricks import sliding_window_view
 
-from postacc_jax.curves import Curves, Ragged
+from postacc_jax.curves import Curves, Index, Ragged
 from postacc_jax.parallel import in_parallel, padded, worker_count
+from postacc_jax.solvers.resident import DeviceBuffer, ResidentCurves
 from postacc_kernels import backend
 from postacc_kernels.running import Points, scan_block
 
 Positions = Int[np.ndarray, " lane"]  # on the flat axis
+Rows = Int[np.ndarray, " lane"]  # of a block
 Edges = Int[np.ndarray, " lane+1"]  # of the lanes' parts of the flat axis
 
-_STEP_COST = 30  # the fixed cost of a kernel step, in lanes
 _WORTH_A_THREAD = 10_000  # observations
-
-
-def step_cost(lanes: int) -> int:
-    return lanes + _STEP_COST
 
 
 def _reader(
@@ -45,60 +42,85 @@ def _reader(
     return read
 
 
-class BlockBuffer:
-    """The observations, mirrored so that they rise, and a result for each.
+class HostBuffer:
+    """The observations, mirrored so that they rise, and a result for each. `like` has the type of one result.
 
-    `like` has the types and shapes of one result. Parts of a block that are None are not written.
+    Its last part is 0 until it is written.
     """
 
     def __init__(self, curves: Curves, like: Any) -> None:
-        self.rows, self._like, self._mirror = backend.tuning().rows, like, curves.scale.mirror
-        total = curves.layout.total
+        self.rows, self._mirror, total = backend.tuning().rows, curves.scale.mirror, curves.layout.total
         first = np.zeros(total + 1, bool)
         first[curves.layout.start] = True
         columns = Points(curves.size, curves.score, curves.weight, first)
         self._readers = [None if flat is None else _reader(flat, self.rows) for flat in columns]
-        flat = self._empty(total + self.rows)
+        self._flat = flat = _side_by_side(like, total + self.rows)
         self._windows = jax.tree.map(
             lambda v: np.moveaxis(sliding_window_view(v, self.rows, 0, writeable=True), -1, 1), flat
         )
+        jax.tree.leaves(flat)[-1][:] = 0
         self.results = jax.tree.map(lambda v: v[:total], flat)
 
-    def _empty(self, *shape: int) -> Any:
-        return jax.tree.map(lambda leaf: np.empty((*shape, *leaf.shape), leaf.dtype), self._like)
-
-    def block(self, lanes: int) -> Any:
-        """Room for a kernel's results, as (row, lane)."""
-        return self._empty(self.rows, lanes)
+    @staticmethod
+    def zeros(like: Any, *shape: int) -> Any:
+        """An array of these leading axes for each of `like`."""
+        return jax.tree.map(lambda leaf: np.zeros((*shape, *leaf.shape), leaf.dtype), like)
 
     def read(self, position: Positions) -> Points:
         x, y, weight, first = (None if read is None else read(position) for read in self._readers)
         return Points(x, self._mirror(y), weight, first)
 
-    def write(self, position: Positions, block: Any, lanes: Bool[np.ndarray, " lane"], rows: int) -> None:
-        """Keeps the first rows of some lanes."""
-        count = np.count_nonzero(lanes)
-        chosen = slice(count) if lanes[:count].all() else lanes  # a slice copies nothing
-        for values, window in _pairs(block, self._windows):
-            window[position[chosen], :rows] = values[:rows].swapaxes(0, 1)[chosen]
+    def write(self, position: Positions, block: Any, begin: Rows, end: Rows) -> None:
+        """Keeps these rows of each lane. Parts of the block that are None are not written."""
+        rows = end.max()
+        whole = (begin == 0) & (end == rows)
+        count, partial = np.count_nonzero(whole), np.flatnonzero(~whole & (begin < end))
+        chosen = slice(count) if whole[:count].all() else whole  # a slice copies nothing
+        lengths = Ragged((end - begin)[partial])
+        lane = lengths.spread(partial)
+        row = begin[lane] + lengths.level - 1
+        source, place = row * len(position) + lane, position[lane] + row
+        parts = jax.tree.leaves(block, is_leaf=lambda part: part is None)
+        for part, window, flat in zip(parts, *map(jax.tree.leaves, (self._windows, self._flat)), strict=True):
+            if part is not None:
+                values = np.asarray(part)
+                if count:
+                    window[position[chosen], :rows] = values[:rows].swapaxes(0, 1)[chosen]
+                if len(source):
+                    flat[place] = values.reshape(-1, *values.shape[2:])[source]
 
-    def write_where(self, position: Positions, block: Any, chosen: Bool[np.ndarray, "row lane"]) -> None:
-        whole = np.logical_and.reduce(chosen)
-        self.write(position, block, whole, len(chosen))
-        if len(source := np.flatnonzero(chosen & ~whole)):
-            place = (position + np.arange(len(chosen))[:, None]).ravel()[source]
-            for values, flat in _pairs(block, self.results):
-                flat[place] = values.ravel()[source]
+    @staticmethod
+    def copy_lanes(target: Any, slots: Index, source: Any, row: Index | int, lane: Index) -> Any:
+        """`target` with `source[row, :, lane]` in these of its lanes. The one that is given may be changed."""
+
+        def copy(into: Any, values: Any) -> np.ndarray:
+            into = into if isinstance(into, np.ndarray) else np.array(into)
+            into[0, :, slots] = np.asarray(values)[row, :, lane]
+            return into
+
+        return jax.tree.map(copy, target, source)
 
 
-def _pairs(block: Any, targets: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    leaves = jax.tree.leaves(block, is_leaf=lambda v: v is None)
-    pairs = zip(leaves, jax.tree.leaves(targets), strict=True)
-    return ((np.asarray(values), target) for values, target in pairs if values is not None)
+Buffer = HostBuffer | DeviceBuffer
 
 
-def _duration(edges: Edges) -> int:
-    return int(np.diff(edges).max()) * step_cost(len(edges))
+def buffer_for(curves: Curves, like: Any) -> Buffer:
+    return DeviceBuffer(curves, like) if isinstance(curves, ResidentCurves) else HostBuffer(curves, like)
+
+
+def _side_by_side(like: Any, length: int) -> Any:
+    """Arrays in one piece of memory, for which the system hands out large pages: a tenth of the time of a fit."""
+    leaves, tree = jax.tree.flatten(like)
+    room = length + -length % 64
+    ends = np.cumsum([room * leaf.nbytes for leaf in leaves])
+    pieces = zip(np.split(np.empty(ends[-1], np.uint8), ends[:-1]), leaves, strict=True)
+    return tree.unflatten(
+        [piece.view(leaf.dtype).reshape(room, *leaf.shape)[:length] for piece, leaf in pieces]
+    )
+
+
+def _duration(edges: Edges) -> float:
+    return int(np.diff(edges).max()) * backend.tuning().row_cost(len(edges) - 1)
 
 
 def _passes(count: Int[np.ndarray, " curve"], start: int) -> list[Edges]:
@@ -116,30 +138,34 @@ def run_kernel(
     curves: Curves,
     step: Hashable,
     start: Callable[[int], Any],
-    stride: int,
+    stride: int | None,
     like: Any,
     args: tuple[Any, ...],
 ) -> Any:
     """The results of `step` at every observation of the rising curves, on the flat axis.
 
-    `start(lanes)` is the kernel's first state, and `like` has the type and shape of one observation's result.
+    `start(lanes)` is the kernel's first state, in which a `jax.ShapeDtypeStruct` stands for zeros. `like` has the
+    type and shape of one observation's result. A step takes `stride` rows, or with None as many as suit the device.
     """
-    buffer, total = BlockBuffer(curves, like), curves.layout.total
+    buffer, layout = buffer_for(curves, like), curves.layout
 
     def run(edges: Edges) -> None:
         lanes, longest = len(edges) - 1, int(np.diff(edges).max())
-        state, out = start(lanes), buffer.block(lanes)
+        state = jax.tree.map(
+            lambda v: buffer.zeros(v) if isinstance(v, jax.ShapeDtypeStruct) else v, start(lanes)
+        )
+        out = buffer.zeros(like, buffer.rows, lanes)
+        rows_at_once = stride or backend.tuning().stride(lanes)
         for done in range(0, longest, buffer.rows):
-            count = min(buffer.rows, longest - done)
-            # A lane that runs past its part meets the next one's curves from their start,
-            # so what it writes there is right too.
-            active = edges[:-1] + done < edges[1:]
-            at = np.where(active, edges[:-1] + done, 0)
-            state, out = scan_block(step, stride, state, out, buffer.read(at), count, *args)
-            buffer.write(at, out, active, count)
+            count, left = min(buffer.rows, longest - done), np.diff(edges) - done
+            at = np.where(left > 0, edges[:-1] + done, 0)
+            state, out = scan_block(step, rows_at_once, state, out, buffer.read(at), count, *args)
+            # A lane that runs past its part meets the next one's curves from their start. Row by row it finds the
+            # very same results there, and whole lanes are quicker to write.
+            end = np.where(left > 0, count, 0) if rows_at_once == 1 else np.clip(left, 0, count)
+            buffer.write(at, out, np.zeros_like(end), end)
 
-    layout = curves.layout
-    groups = layout.groups(min(worker_count(), total // _WORTH_A_THREAD))
+    groups = layout.groups(min(worker_count(), layout.total // _WORTH_A_THREAD))
     passes = [edges for group in groups for edges in _passes(layout.count[group], layout.start[group.start])]
     in_parallel(run, sorted(passes, key=_duration, reverse=True))
     return buffer.results

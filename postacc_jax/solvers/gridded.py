@@ -13,16 +13,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from postacc_jax.curves import Curves, Index, Ragged
+from postacc_jax.curves import Curves, Flat, Index, Ragged
 from postacc_jax.parallel import in_parallel
-from postacc_jax.solvers.blocks import BlockBuffer, run_kernel
+from postacc_jax.solvers.blocks import run_kernel
 from postacc_jax.solvers.general import GeneralFit
-from postacc_jax.solvers.long_curves import GridKernels, fit_long_curves
+from postacc_jax.solvers.long_curves import GridKernels, fit_long_curves, is_worth_tracking
+from postacc_jax.solvers.resident import DeviceArray
 from postacc_jax.solvers.residuals import squared_errors
 from postacc_jax.solvers.search import SearchStrategy
 from postacc_jax.solvers.settings import Settings
 from postacc_jax.solvers.trends import Family, Status, Trends
 from postacc_kernels import backend
+from postacc_kernels.backend import AnyArray
 from postacc_kernels.grid import scanning, tracking
 from postacc_kernels.grid.basis import ShapeGrid
 from postacc_kernels.grid.interpolation import MAX_NODES
@@ -53,30 +55,18 @@ class _Step(NamedTuple):
 
 def _run_kernels(
     curves: Curves, family: Family, grid: ShapeGrid, settings: Settings
-) -> tuple[Trends, np.ndarray]:
+) -> tuple[Trends, AnyArray]:
     """Every trend, and its refit code."""
     like = (Trends.blank(len(family.model.bounds), (), Status.NONE), np.zeros((), np.uint8))
     objective = Objective(
         target=curves.scale.target, anchor=family.anchor(settings), recency=settings.recency or None
     )
     scan, track = (_Step(kernel.step, grid, family) for kernel in (scanning, tracking))
-    kernels = GridKernels(start=partial(scanning.start, grid), scan=scan, track=track, objective=objective)
-    tuning = backend.tuning()
-
-    def scanned(short: Curves) -> tuple[Trends, np.ndarray]:
-        return run_kernel(short, kernels.scan, kernels.start, tuning.stride, like, (objective,))
-
-    long = curves.layout.count > tuning.rows
-    if not (grid.squares and long.any()):
-        return scanned(curves)
-    buffer = BlockBuffer(curves, like)
-    fit_long_curves(kernels, buffer, curves.layout, np.flatnonzero(long))
-    layout, index, rows = curves.locate(~long)
-    if layout.total:
-        short = scanned(curves.subset(layout, index, rows))
-        for flat, values in zip(jax.tree.leaves(buffer.results), jax.tree.leaves(short), strict=True):
-            flat[index] = values
-    return buffer.results
+    state = partial(scanning.state_shapes, grid)
+    if grid.squares and is_worth_tracking(curves.layout):
+        kernels = GridKernels(state=state, scan=scan, track=track, like=like, objective=objective)
+        return fit_long_curves(curves, kernels)
+    return run_kernel(curves, scan, state, None, like, (objective,))
 
 
 def _prefixes(layout: Ragged, flagged: Index) -> tuple[Index, Index, Index]:
@@ -87,10 +77,10 @@ def _prefixes(layout: Ragged, flagged: Index) -> tuple[Index, Index, Index]:
 
 
 def _split(layout: Ragged, flagged: Index) -> list[Index]:
-    """Cuts the trends, between curves, into parts that read about `_REFIT_GROUP` observations each."""
+    """Places among the trends, cut between curves into parts that read about `_REFIT_GROUP` observations each."""
     _, last, level = _prefixes(layout, flagged)
     groups = Ragged(level).groups(level.sum() // _REFIT_GROUP)
-    return np.split(flagged, [last[group.stop - 1] + 1 for group in groups[:-1]])
+    return np.split(np.arange(len(flagged)), [last[group.stop - 1] + 1 for group in groups[:-1]])
 
 
 def _refit(
@@ -98,52 +88,68 @@ def _refit(
     family: Family,
     grid: ShapeGrid,
     settings: Settings,
-    trends: Trends,
-    refit: np.ndarray,
     flagged: Index,
-) -> None:
-    """Refits some trends with the general solver, from their own shape and from the one that their code names."""
+    found: Flat,
+    code: Index,
+) -> Trends:
+    """Refits some trends with the general solver, from the shape found and from the one that their code names."""
     owner, last, level = _prefixes(curves.layout, flagged)
     layout, seen = curves.layout.select(owner[last], level)
-    out = Trends.blank(len(trends.params), (layout.total,), Status.NONE)
+    out = Trends.blank(len(family.model.bounds), (layout.total,), Status.NONE)
     fit = GeneralFit(curves.subset(layout, seen, owner[last]), family, settings, _POLISH, out)
-    found, local = trends.params[family.model.nonlinear[0]][flagged], np.searchsorted(seen, flagged)
-    first = curves.size[curves.layout.start[owner]]
-    (other,) = grid.shape(grid.rate(refit[flagged] - 1.0, np), first)
+    local, first = np.searchsorted(seen, flagged), curves.size[curves.layout.start[owner]]
+    (other,) = grid.shape(grid.rate(code - 1.0, np), first)
     # Where the sizes are close together, the flatter bases are constant to rounding, and no search leaves them.
     (steepest,) = grid.shape(np.full(len(first), grid.top_rate), first)
     shapes = np.stack([np.where(np.isnan(found), other, found), other, steepest], axis=1)
-    shapes[refit[flagged] == scanning.INEXACT_SSE, 1:] = np.nan
+    shapes[code == scanning.INEXACT_SSE, 1:] = np.nan
     fit.polish(local, np.stack(family.model.encode([shapes], first[:, None]), axis=2))
     fit.narrow_panels()
-    for flat, values in zip(jax.tree.leaves(trends), jax.tree.leaves(out), strict=True):
-        flat[flagged] = values[local]
+    return jax.tree.map(lambda values: values[local], out)
 
 
-def _recompute_sse(
-    curves: Curves, family: Family, settings: Settings, trends: Trends, refit: np.ndarray, inexact: Index
+def _settle(
+    curves: Curves,
+    family: Family,
+    grid: ShapeGrid,
+    settings: Settings,
+    flagged: Index,
+    trends: Trends,
+    code: Index,
 ) -> None:
-    """Sums the residuals of short trends, and clears their code if the fit is near enough to the optimum."""
-    owner = np.searchsorted(curves.layout.end, inexact, "right")
-    short = inexact - curves.layout.start[owner] < _SUMMED_LEVELS
-    if short.any():
-        chosen = inexact[short]
-        excess = trends.sse[chosen]  # what the kernel left in the place of an inexact error
-        sse = squared_errors(curves, family, settings, trends, chosen, owner[short])
-        trends.sse[chosen] = sse
-        refit[chosen[excess <= SSE_PRECISION * sse]] = 0
+    """Mends the trends that have a refit code. They lie at `flagged` on the flat axis."""
+    owner = np.searchsorted(curves.layout.end, flagged, "right")
+    level = flagged + 1 - curves.layout.start[owner]
+    unsettled = np.ones(len(flagged), bool)
+    if len(summed := np.flatnonzero((code == scanning.INEXACT_SSE) & (level <= _SUMMED_LEVELS))):
+        excess = trends.sse[summed]  # what the kernel left in the place of an inexact error
+        params = [values[summed] for values in trends.params]
+        trends.sse[summed] = sse = squared_errors(
+            curves, family, settings, params, flagged[summed], owner[summed]
+        )
+        unsettled[summed] = ~(excess <= SSE_PRECISION * sse)
+
+    def refit(part: Index) -> None:
+        shape = trends.params[family.model.nonlinear[0]][part]
+        better = _refit(curves, family, grid, settings, flagged[part], shape, code[part])
+        for kept, values in zip(jax.tree.leaves(trends), jax.tree.leaves(better), strict=True):
+            kept[part] = values
+
+    if len(rest := np.flatnonzero(unsettled)):
+        with jax.default_device(backend.host()):  # they are too few for a GPU
+            in_parallel(refit, [rest[part] for part in _split(curves.layout, flagged[rest])])
 
 
 def fit_on_grid(curves: Curves, family: Family, grid: ShapeGrid, settings: Settings) -> Trends:
+    """The trends of `ResidentCurves` stay on their device."""
     finer = grid._replace(per_octave=6)
     if (settings.recency or grid.offset is None) and grid.squares and finer.nodes <= MAX_NODES:
         grid = finer  # recency, or a fixed asymptote, makes the error change faster with the shape
-    trends, refit = _run_kernels(curves, family, grid, settings)
-    flagged = np.flatnonzero(refit > 0)
-    _recompute_sse(curves, family, settings, trends, refit, flagged[refit[flagged] == scanning.INEXACT_SSE])
-    flagged = flagged[refit[flagged] > 0]
+    trends, code = _run_kernels(curves, family, grid, settings)
+    (flagged,) = code.nonzero() if isinstance(code, DeviceArray) else (code > 0).nonzero()
     if len(flagged):
-        in_parallel(
-            partial(_refit, curves, family, grid, settings, trends, refit), _split(curves.layout, flagged)
-        )
+        doubtful = jax.tree.map(lambda flat: flat.take(flagged), trends)
+        _settle(curves, family, grid, settings, flagged, doubtful, code.take(flagged))
+        for flat, values in zip(jax.tree.leaves(trends), jax.tree.leaves(doubtful), strict=True):
+            flat.put(flagged, values)
     return trends

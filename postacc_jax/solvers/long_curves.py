@@ -1,106 +1,202 @@
 """Runs the grid solver along long curves, one in each lane.
 
-The first block of levels is scanned. Each later block is tracked, and then scanned in the lanes where tracking
-asks for it. What happens at a level depends only on the curve up to it.
+The first block of levels is scanned, and the later ones are tracked. A segment that tracking is unsure of waits
+until enough such segments fill a block, and is then scanned. Where tracking loses a lane's state, that lane's block
+is scanned at once. What happens at a level depends only on the curve up to it.
 """
 
 from collections.abc import Callable, Hashable
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Array, Int
 
-from postacc_jax.curves import Index, Ragged
+from postacc_jax.curves import Curves, Index, Ragged
 from postacc_jax.parallel import in_parallel, padded, worker_count
-from postacc_jax.solvers.blocks import BlockBuffer, Positions, step_cost
+from postacc_jax.solvers.blocks import Buffer, Positions, Rows, buffer_for
+from postacc_jax.solvers.trends import Trends
 from postacc_kernels import backend
+from postacc_kernels.backend import AnyArray
 from postacc_kernels.grid.scanning import ScanState
 from postacc_kernels.grid.sums import Objective
-from postacc_kernels.grid.tracking import SEGMENT
-from postacc_kernels.running import scan_block
+from postacc_kernels.grid.tracking import SEGMENT, UNSURE, VOID
+from postacc_kernels.running import Points, scan_block
+
+LEAST_TRACKED = 1 << 14  # trends; under that, tracking saves milliseconds and takes seconds to compile
 
 
 class GridKernels(NamedTuple):
-    """Steps whose results are trends and their refit codes."""
+    """Steps whose results are trends and their refit codes, and the type of one such result."""
 
-    start: Callable[[int], ScanState]
+    state: Callable[[int], ScanState]  # the shapes of a state of some width
     scan: Hashable
-    track: Hashable
+    track: Callable[..., tuple[ScanState, tuple[Trends, Array]]]
+    like: tuple[Trends, np.ndarray]
     objective: Objective
 
 
-def _group_lanes(chosen: Index, length: Index, threads: int = 1) -> tuple[int, list[Index]]:
-    """The width that finishes these curves soonest, and the curves of each pass. The longest come first."""
-    width = min(
-        backend.tuning().widths, key=lambda width: step_cost(width) * length[:: width * threads].sum()
-    )
-    return width, [chosen[i : i + width] for i in range(0, len(chosen), width)]
+class _Tracked(NamedTuple):
+    """A tracked block."""
+
+    trends: Trends
+    unsure: Int[AnyArray, "segment lane"]  # the first row of the segment that needs a scan, or SEGMENT
+    void: Int[AnyArray, "segment lane"]  # the first from which the state is lost too
+    states: ScanState  # before each segment
+
+
+class _TrackSegment(NamedTuple):
+    track: Callable[..., tuple[ScanState, tuple[Trends, Array]]]
+
+    def __call__(self, state: ScanState, points: Points, objective: Objective) -> tuple[ScanState, _Tracked]:
+        after, (trends, code) = self.track(state, points, objective)
+        row = np.arange(SEGMENT, dtype=np.uint8)[:, None]
+        unsure, void = (
+            jnp.where(code >= least, row, SEGMENT).min(0, keepdims=True) for least in (UNSURE, VOID)
+        )
+        return after, _Tracked(trends=trends, unsure=unsure, void=void, states=state)
+
+
+def _group_lanes(chosen: Index, length: Index, threads: int = 1) -> list[tuple[int, Index]]:
+    """The passes that finish these curves soonest: a width and the curves of each. The longest must come first."""
+    tuning = backend.tuning()
+
+    def duration(width: int, first: int = 0, stop: int | None = None) -> float:
+        return tuning.row_cost(width) * length[first : stop : width * threads].sum()
+
+    def passes(width: int, part: Index) -> list[tuple[int, Index]]:
+        return [(width, part[i : i + width]) for i in range(0, len(part), width)]
+
+    width, widest = min(tuning.widths, key=duration), tuning.widths[-1]
+    whole = len(chosen) - len(chosen) % (widest * threads)
+    narrow = min(tuning.widths, key=lambda width: duration(width, whole))
+    # A second width must be compiled too, so it has to save a tenth.
+    if duration(widest, 0, whole) + duration(narrow, whole) < 0.9 * duration(width):
+        return passes(widest, chosen[:whole]) + passes(narrow, chosen[whole:])
+    return passes(width, chosen)
+
+
+class _Spans(NamedTuple):
+    """The rows to keep of blocks that start at some places."""
+
+    at: Positions
+    begin: Rows
+    end: Rows
+
+    def select(self, chosen: Any) -> "_Spans":
+        return _Spans._make(values[chosen] for values in self)
 
 
 class _Lanes:
-    """Curves that advance side by side. Spare lanes repeat some of them, with no levels left to write."""
+    """Curves that advance side by side. Spare lanes have no levels to write."""
 
-    def __init__(
-        self, kernels: GridKernels, buffer: BlockBuffer, width: int, at: Positions, left: Index
-    ) -> None:
-        self.kernels, self.buffer, self.out = kernels, buffer, buffer.block(width)
-        self.at, self.left = np.resize(at, width), padded(left, width)
+    def __init__(self, kernels: GridKernels, buffer: Buffer, width: int) -> None:
+        self.kernels, self.buffer, self.width = kernels, buffer, width
+        self.waiting = _Spans._make(np.zeros((3, 0), int))  # unsure segments
+        self.waiting_states: ScanState | None = None
+        self.spare: dict[
+            int, Any
+        ] = {}  # the last scanned block of each width, whose memory the next one takes
 
-    @property
-    def rows(self) -> int:
-        return min(int(self.left.max()), self.buffer.rows)
+    def start(self, width: int) -> ScanState:
+        return self.buffer.zeros(self.kernels.state(width))
 
-    def inside(self) -> Bool[np.ndarray, "row lane"]:
-        """The rows of this block that are levels."""
-        return np.arange(self.rows)[:, None] < self.left
-
-    def run_block(self, step: Hashable, stride: int, state: ScanState) -> ScanState:
-        points = self.buffer.read(self.at)
-        state, self.out = scan_block(step, stride, state, self.out, points, self.rows, self.kernels.objective)
+    def scan(self, state: ScanState, spans: _Spans) -> ScanState:
+        kernels, buffer, width = self.kernels, self.buffer, state.length.shape[-1]
+        at, begin, end = (padded(values, width) for values in spans)
+        out = self.spare.pop(width, None) or buffer.zeros(kernels.like, buffer.rows, width)
+        points, rows, stride = buffer.read(at), int(end.max()), backend.tuning().stride(width)
+        state, out = scan_block(kernels.scan, stride, state, out, points, rows, kernels.objective)
+        buffer.write(at, out, begin, end)
+        self.spare[width] = out
         return state
 
-    def scan(self, state: ScanState, wanted: Bool[np.ndarray, "row lane"] | bool = True) -> ScanState:
-        state = self.run_block(self.kernels.scan, backend.tuning().stride, state)
-        self.buffer.write_where(self.at, self.out, self.inside() & wanted)
-        return state
+    def scan_some(self, states: ScanState, lanes: Index, spans: _Spans) -> list[tuple[Index, ScanState]]:
+        """Scans these lanes, in blocks as narrow as pays. Gives the lanes of each, and their states after it."""
+        scanned = []
+        for width, part in _group_lanes(np.arange(len(lanes)), np.ones(len(lanes))):
+            state = self.buffer.copy_lanes(self.start(width), np.arange(len(part)), states, 0, lanes[part])
+            scanned.append((lanes[part], self.scan(state, spans.select(part))))
+        return scanned
 
-    def track(self, before: ScanState) -> ScanState:
-        """Tracks a block. Lanes with a refit code are scanned, and keep the scan's trends from that row on."""
-        after, inside = self.run_block(self.kernels.track, SEGMENT, before), self.inside()
-        trends, refit = self.out
-        self.buffer.write_where(self.at, (trends, None), inside)
-        flagged = inside & (np.asarray(refit)[: len(inside)] > 0)
-        again = np.flatnonzero(flagged.any(axis=0))
-        if not len(again):
-            return after
-        before, after = jax.tree.map(np.array, (before, after))
-        width, parts = _group_lanes(again, np.ones_like(again))
-        for part in parts:
-            lanes = _Lanes(self.kernels, self.buffer, width, self.at[part], self.left[part])
-            pick = partial(np.take, indices=np.resize(part, width), axis=-1)
-            since = np.logical_or.accumulate(pick(flagged))[: lanes.rows]
-            scanned = lanes.scan(jax.tree.map(pick, before), since)
-            for old, new in zip(jax.tree.leaves(after), jax.tree.leaves(scanned), strict=True):
-                old[..., part] = np.asarray(new)[..., : len(part)]
+    def postpone(self, states: ScanState, segment: Index, lane: Index, spans: _Spans) -> None:
+        """Adds segments to those that wait, and scans them whenever they fill the lanes."""
+        done = 0
+        while done < len(lane):
+            held = len(self.waiting.at)
+            part = slice(done, min(done + self.width - held, len(lane)))
+            slots, done = held + np.arange(part.stop - part.start), part.stop
+            kept = self.waiting_states or self.start(self.width)
+            self.waiting_states = self.buffer.copy_lanes(kept, slots, states, segment[part], lane[part])
+            self.waiting = _Spans._make(map(np.append, self.waiting, spans.select(part)))
+            if len(self.waiting.at) == self.width:
+                self.scan(self.waiting_states, self.waiting)
+                self.waiting = self.waiting.select(slice(0))
+
+    def mend(
+        self, before: ScanState, after: ScanState, block: _Tracked, at: Positions, end: Rows
+    ) -> ScanState:
+        """Has the rows scanned that tracking could not vouch for. Gives the true state after the block."""
+        first_row = np.arange(0, end.max(), SEGMENT)[:, None]
+        unsure, void = (rows[: len(first_row)] for rows in jax.device_get((block.unsure, block.void)))
+        lost = np.minimum(np.where(void < SEGMENT, first_row + void, end).min(axis=0), end)
+        sound = np.minimum(lost - first_row, SEGMENT)
+        segment, lane = which = np.nonzero(unsure < sound)
+        spans = _Spans(at=at[lane] + segment * SEGMENT, begin=unsure[which].astype(int), end=sound[which])
+        self.postpone(block.states, segment, lane, spans)
+        if len(lanes := np.flatnonzero(lost < end)):
+            for part, state in self.scan_some(before, lanes, _Spans(at, lost, end).select(lanes)):
+                after = self.buffer.copy_lanes(after, part, state, 0, np.arange(len(part)))
         return after
 
-    def run(self) -> None:
-        state, rows = self.scan(self.kernels.start(len(self.at))), self.buffer.rows
-        while self.left.max() > rows:
-            self.at, self.left = np.where(self.left > rows, self.at + rows, self.at), self.left - rows
-            state = self.track(state)
+    def run(self, at: Positions, left: Index) -> None:
+        """Fits the curves that start at these places, and have these lengths."""
+        kernels, buffer, rows = self.kernels, self.buffer, self.buffer.rows
+        at, left, begin = padded(at, self.width), padded(left, self.width), np.zeros(self.width, int)
+        state = self.scan(self.start(self.width), _Spans(at, begin, np.minimum(left, rows)))
+        block = self.empty_block() if left.max() > rows else None
+        while block and left.max() > rows:
+            at, left = np.where(left > rows, at + rows, at), np.maximum(left - rows, 0)
+            end, step = np.minimum(left, rows), _TrackSegment(kernels.track)
+            points = buffer.read(at)
+            after, block = scan_block(step, SEGMENT, state, block, points, int(end.max()), kernels.objective)
+            buffer.write(at, (block.trends, None), begin, end)
+            state = self.mend(state, after, block, at, end)
+        if self.waiting_states and len(self.waiting.at):
+            self.scan_some(self.waiting_states, np.arange(len(self.waiting.at)), self.waiting)
+
+    def empty_block(self) -> _Tracked:
+        buffer, (trend, code), segments = self.buffer, self.kernels.like, self.buffer.rows // SEGMENT
+        state = jax.tree.map(
+            lambda part: jax.ShapeDtypeStruct(part.shape[1:], part.dtype), self.kernels.state(self.width)
+        )
+        return _Tracked(
+            trends=buffer.zeros(trend, buffer.rows, self.width),
+            unsure=buffer.zeros(code, segments, self.width),
+            void=buffer.zeros(code, segments, self.width),
+            states=buffer.zeros(state, segments),
+        )
 
 
-def fit_long_curves(kernels: GridKernels, buffer: BlockBuffer, layout: Ragged, curves: Index) -> None:
-    """Fills the buffer for these curves, which are longer than a block."""
-    _, refit = buffer.results
-    refit[:] = 0  # only a scan writes it
-    curves = curves[np.argsort(-layout.count[curves], kind="stable")]
-    width, parts = _group_lanes(curves, layout.count[curves], worker_count())
+def is_worth_tracking(layout: Ragged) -> bool:
+    return np.maximum(layout.count - backend.tuning().rows, 0).sum() >= LEAST_TRACKED
 
-    def run(part: Index) -> None:
-        _Lanes(kernels, buffer, width, layout.start[part], layout.count[part]).run()
 
-    in_parallel(run, parts, spare=1)
+def fit_long_curves(curves: Curves, kernels: GridKernels) -> tuple[Trends, AnyArray]:
+    """Every trend and its refit code, on the flat axis. Some of the curves may be short."""
+    layout, buffer = curves.layout, buffer_for(curves, kernels.like)
+    order = np.argsort(-layout.count, kind="stable")
+    long = layout.count[order] > buffer.rows
+    passes = [
+        one
+        for chosen in (order[long], order[~long & (layout.count[order] > 0)])
+        for one in _group_lanes(chosen, layout.count[chosen], worker_count())
+    ]
+
+    def run(one: tuple[int, Index]) -> None:
+        width, part = one
+        _Lanes(kernels, buffer, width).run(layout.start[part], layout.count[part])
+
+    in_parallel(run, passes, spare=1)
+    return buffer.results

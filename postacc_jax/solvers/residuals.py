@@ -7,10 +7,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from postacc_jax.curves import Curves, Index, Ragged
-from postacc_jax.parallel import in_blocks, in_parallel
+from postacc_jax.parallel import in_parallel, on_host
 from postacc_jax.solvers.settings import Settings
-from postacc_jax.solvers.trends import Family, Trends
+from postacc_jax.solvers.trends import Family
 from postacc_kernels.backend import compiled
+from postacc_kernels.model import Params
 from postacc_kernels.powers import log
 
 _GROUP = 1 << 16  # residuals that a thread holds at a time
@@ -28,20 +29,20 @@ def _terms(
 
 
 def squared_errors(
-    curves: Curves, family: Family, settings: Settings, trends: Trends, chosen: Index, owner: Index
+    curves: Curves, family: Family, settings: Settings, params: Params, chosen: Index, owner: Index
 ) -> Float[np.ndarray, " chosen"]:
-    """Of the trends at these places of the flat axis, whose curves are `owner`. The anchor's term is included.
+    """Of the trends with these parameters, places on the flat axis and curves. The anchor's term is included.
 
     The family's asymptote must be its additive constant or the bound, as on the grid solver.
     """
     target, level = curves.scale.target, chosen + 1 - curves.layout.start[owner]
-    params = family.mirror_params([p[chosen] for p in trends.params], target)
+    params = family.mirror_params(params, target)
 
     def add_up(group: slice) -> np.ndarray:
         prefixes, seen = curves.layout.select(owner[group], level[group])
         last_x, *repeated = (prefixes.spread(v[group]) for v in (last_size, *params))
         arrays = (curves.size[seen], curves.scale.mirror(curves.score[seen]), last_x, repeated)
-        terms = in_blocks(partial(_terms, family, target, settings.recency), arrays)
+        terms = on_host(partial(_terms, family, target, settings.recency), arrays)
         return prefixes.sum(terms if curves.weight is None else terms * curves.weight[seen])
 
     last_size = curves.size[chosen]

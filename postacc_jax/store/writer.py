@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from postacc_jax.files import alone, beside, check_output, writing
 from postacc_jax.store.layout import VERSION, StoreLayout, Writes
 
 _COMMIT_SECONDS = 1.0  # of work that a kill may cost, beyond the chunks in flight
+_COMMIT_BYTES = 1 << 25  # the disk takes them while later chunks are fitted, and not all at the end
 
 
 def _sync(path: Path) -> None:
@@ -46,6 +47,12 @@ def progress(partial: Path) -> Progress | None:
         return None
 
 
+def _holds(partial: Path, expected: Iterable[Writes]) -> bool:
+    with h5py.File(partial, "r") as file:
+        parts = (part for writes in expected for part in writes)
+        return all(np.array_equal(file[name][at : at + len(values)], values) for name, at, values in parts)
+
+
 class Writer:
     """An open partial store. Its first mark says that it is laid out, and its last that it is complete."""
 
@@ -53,7 +60,7 @@ class Writer:
         self.partial, self.file = partial, h5py.File(partial, "r+")
         self._variables: dict[str, h5py.Dataset] = {}
         self._unmarked: list[int] = []
-        self._committed = monotonic()
+        self._committed, self._unsynced_bytes = monotonic(), 0
         self.done = self.file["progress/done"][1:-1].astype(bool)
 
     def variable(self, name: str) -> h5py.Dataset:
@@ -68,8 +75,9 @@ class Writer:
                 place = variable.get_space()
                 place.select_hyperslab((int(start),), shape)
                 variable.write(h5py.h5s.create_simple(shape), place, np.ascontiguousarray(values))
+                self._unsynced_bytes += values.nbytes
         self._unmarked += [] if chunk is None else [chunk + 1]
-        if monotonic() - self._committed > _COMMIT_SECONDS:
+        if monotonic() - self._committed > _COMMIT_SECONDS or self._unsynced_bytes > _COMMIT_BYTES:
             self.commit()
 
     def commit(self, *marks: int) -> None:
@@ -78,7 +86,7 @@ class Writer:
         os.fsync(self.file.id.get_vfd_handle())
         self.variable("progress/done")[sorted([*self._unmarked, *marks])] = 1
         self.file.flush()
-        self._unmarked, self._committed = [], monotonic()
+        self._unmarked, self._committed, self._unsynced_bytes = [], monotonic(), 0
 
 
 def _create(
@@ -112,14 +120,24 @@ def open_writer(
     chunks: int = 0,
     fingerprint: str = "",
     before_rename: Callable[[Path], None] = lambda partial: None,
+    inputs: Callable[[np.ndarray], Iterable[Writes]] = lambda done: (),
 ) -> Iterator[Writer]:
-    """Starts a store, or resumes the one with this fingerprint. It becomes `out` if the block ends well."""
+    """Starts a store, or resumes the one with this fingerprint. It becomes `out` if the block ends well.
+
+    `inputs(done)` gives what the finished chunks were computed from, which the store must hold to be resumed.
+    Comparing that then costs less than hashing it for every store.
+    """
     partial = beside(out, ".partial")
     check_output(out, force)
     with writing(out), alone(out):
         check_output(out, force)
         found = progress(partial)
-        resumed = bool(fingerprint) and found is not None and found.fingerprint == fingerprint
+        resumed = (
+            found is not None
+            and bool(fingerprint)
+            and found.fingerprint == fingerprint
+            and _holds(partial, inputs(found.done[1:-1]))
+        )
         if found is not None and not resumed and found.done[1:].any() and not force:
             if found.version != VERSION:
                 raise InputError(

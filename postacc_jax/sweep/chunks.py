@@ -1,17 +1,21 @@
 """A sweep's unit of work: one block of settings on a run of consecutive curves."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from postacc_jax.curves import Curves, pick
+from postacc_jax.curves import Curves
+from postacc_jax.parallel import once_for_each
 from postacc_jax.patterns import Pattern
+from postacc_jax.solvers import DeviceArray, ResidentCurves
 from postacc_jax.store import LAST_VALUE, RunOrder, Writes, run_values, trend_writes
 from postacc_jax.sweep.grid import SweepGrid
-from postacc_jax.sweep.holdout import Holdout
-from postacc_jax.sweep.scoring import control_levels, mape
-from postacc_jax.traces import PlausibleScores, Stop, Traces, fit_traces, scores_at
+from postacc_jax.sweep.holdout import Holdout, trend_error
+from postacc_jax.sweep.scoring import scores
+from postacc_jax.traces import fit_traces
+from postacc_kernels import backend
 
 
 class Chunk(NamedTuple):
@@ -25,37 +29,45 @@ class Chunk(NamedTuple):
     order: RunOrder  # of the whole sweep
 
 
+@once_for_each
+def _holdout(
+    curves: Curves, earliest: Float[np.ndarray, " curve"]
+) -> tuple[Holdout, Float[np.ndarray, " curve"]]:
+    holdout = Holdout.of(curves, earliest)
+    return holdout, holdout.last_value_error()
+
+
 def compute(grid: SweepGrid, chunk: Chunk) -> Writes:
-    """Fits a chunk, and gives what the store keeps of it. What needs other curves is left NaN."""
+    """Fits a chunk, and gives what the store keeps of it. What needs other curves is left NaN.
+
+    Chunks that are given the same `Curves` share all that depends on the observations alone, and their upload.
+    """
     pattern, scheme, settings = grid.block(chunk.block)
     assert isinstance(pattern, Pattern)
-    traces = fit_traces(chunk.seen, pattern, **settings._asdict())
-    writes = trend_writes(traces, chunk.first_trend) if grid.keep_traces else []
-    holdout = Holdout(chunk.curves, chunk.earliest)
+    curves, seen = chunk.curves, ResidentCurves.of(chunk.seen) if backend.tuning().resident else chunk.seen
+    traces = fit_traces(seen, pattern, **settings._asdict())
+    # Runs are stopped and scored where the solver has left their trends.
+    if isinstance(traces.trends.status, DeviceArray):
+        curves = ResidentCurves.of(curves)
+    else:
+        traces = dataclasses.replace(traces, curves=chunk.seen)
+    holdout, last_value_error = _holdout(chunk.curves, chunk.earliest)
     shared = {
         "curve": chunk.first_curve + np.arange(len(traces)),
         "pattern": grid.patterns.index(pattern) + 1,
-        "holdout_error": holdout.trend_error(traces),
-        LAST_VALUE.error: holdout.last_value_error(),
+        "holdout_error": trend_error(traces, holdout),
+        LAST_VALUE.error: last_value_error,
     }
+    writes: Writes = []
     for i, limit in enumerate(grid.limits):
         stop = traces.stop(*limit)
         columns = run_values(traces, scheme, limit, stop, grid.at) | shared | {"status": stop.reason}
-        columns |= _scores(grid, chunk.curves, traces, stop)
+        columns |= scores(curves, traces, stop, grid.window)
         for name, kind in grid.run_variables.items():
             values: np.ndarray = np.full(len(traces), columns.get(name, np.nan), kind)
             writes.append((f"runs/{name}", chunk.order.row(chunk.block, i, chunk.first_curve), values))
+    if grid.keep_traces:
+        writes += [
+            (name, at, np.asarray(values)) for name, at, values in trend_writes(traces, chunk.first_trend)
+        ]
     return writes
-
-
-def _scores(grid: SweepGrid, curves: Curves, traces: Traces, stop: Stop) -> dict[str, Any]:
-    """Of the trend at each stop, on the control levels."""
-    layout, index = control_levels(curves, stop.size, grid.window)
-    trend, plausible = stop.trend, PlausibleScores.of(traces.curves)
-    params = [layout.spread(pick(values, trend)) for values in traces.trends.params]
-    scores = scores_at(traces.family, curves.scale, params, curves.size[index])
-    np.clip(scores, layout.spread(plausible.low), layout.spread(plausible.high), out=scores)
-    return {
-        "mape": mape(layout, scores, curves.score[index]),
-        "scored_from": pick(curves.size, pick(index, np.where(layout.count > 0, layout.start, -1), -1)),
-    }

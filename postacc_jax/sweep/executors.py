@@ -16,7 +16,7 @@ import jax
 
 import postacc_kernels
 from postacc_jax.errors import InputError
-from postacc_jax.parallel import as_worker, worker_count
+from postacc_jax.parallel import as_worker, core_count, refuse_fork
 from postacc_jax.store import Writes
 from postacc_jax.sweep.chunks import Chunk, compute
 from postacc_jax.sweep.grid import SweepGrid
@@ -61,18 +61,23 @@ def find_devices(choice: str | None) -> list[jax.Device]:
     return [known[number] for number in dict.fromkeys(numbers.split(","))] if numbers else devices
 
 
+def worthwhile(devices: list[jax.Device], trends: int) -> list[jax.Device]:
+    """These devices, or the CPU where it would finish a sweep sooner."""
+    platform = devices[0].platform
+    if platform == "cpu" or trends >= backend.tuning(platform).least_sweep * core_count():
+        return devices
+    return [backend.host()]
+
+
 def _name(device: jax.Device) -> str:
     return f"{device.platform}:{device.id}" + ("" if device.platform == "cpu" else f" ({device.device_kind})")
 
 
 @contextlib.contextmanager
 def local(grid: SweepGrid, devices: list[jax.Device]) -> Iterator[Executor]:
-    with jax.default_device(devices[0]):
-        threads = (
-            max(worker_count(), len(devices))
-            if devices[0].platform == "cpu"
-            else worker_count() * len(devices)
-        )
+    each = backend.tuning(devices[0].platform).threads
+    threads = each * len(devices) if each else max(core_count(), len(devices))
+    refuse_fork()
     free: queue.SimpleQueue[jax.Device] = queue.SimpleQueue()
     for device in itertools.islice(itertools.cycle(devices), threads):
         free.put(device)

@@ -39,7 +39,7 @@ def _forecast(curves: Curves, cut: Float[np.ndarray, " curve"], at: Any) -> Fore
 
 
 def _forecaster_error(sweep: ChunkedSweep) -> Float[np.ndarray, " curve"]:
-    holdout = Holdout(sweep.curves, sweep.earliest)
+    holdout = Holdout.of(sweep.curves, sweep.earliest)
     # A curve without a case is hidden, so that its end cannot inform the forecasts of its group.
     cuts, sizes = np.nan_to_num(holdout.cut, nan=0.0), np.nan_to_num(holdout.sizes, nan=1.0)
     values = [_forecast(sweep.curves, cuts[:, i], sizes[:, i]).value for i in range(cuts.shape[1])]

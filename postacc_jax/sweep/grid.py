@@ -21,6 +21,7 @@ from postacc_jax.traces import Limit, checked_sizes
 
 MAX_GRID = 100_000  # patterns times schemes times anchors times recencies times limits
 MAX_AT = 100
+MAX_FORECAST_UNASKED = 1_000_000  # observations
 
 
 def _several(values: Any, default: Any = None) -> list[Any]:
@@ -62,6 +63,7 @@ class SweepGrid:
     within: str  # the keys of the groups, or "none"
     keep_traces: bool
     forecast: bool
+    forecast_is_cheap: bool  # enough to be ranked without being asked for
 
     @classmethod
     def checked(
@@ -123,6 +125,7 @@ class SweepGrid:
             within=",".join(columns) or "none",
             keep_traces=keep == "traces",
             forecast=bool(forecast),
+            forecast_is_cheap=curves.layout.total <= MAX_FORECAST_UNASKED,
         )
 
     def pattern(self, block: int) -> Pattern:
@@ -139,8 +142,9 @@ class SweepGrid:
 
     @property
     def baselines(self) -> list[Baseline]:
-        """The forecast costs more than one block's fits, so it joins only where blocks are compared."""
-        return [LAST_VALUE, FORECASTER] if self.block_count > 1 else [LAST_VALUE]
+        """The forecast costs more than several blocks' fits, so it joins only where blocks are compared."""
+        ranked = self.block_count > 1 and (self.forecast or self.forecast_is_cheap)
+        return [LAST_VALUE, FORECASTER] if ranked else [LAST_VALUE]
 
     @property
     def run_variables(self) -> dict[str, type]:
@@ -161,24 +165,18 @@ class SweepGrid:
         return {"patterns": [pattern.name for pattern in self.patterns], **tuples, **rest}
 
     def fingerprint(self, curves: Curves, *more: Any) -> str:
-        """Equal only for sweeps whose chunks can be mixed."""
+        """Equal only for sweeps whose chunks can be mixed, if their observations are equal too."""
         facts = [
             self.to_json(),
             [p.describe() for p in self.patterns],
             curves.kind,
             curves.axis,
+            curves.weight is None,
             list(curves.keys.names),
             more,
         ]
         digest = hashlib.sha256(json.dumps(facts).encode())
         keys = pd.util.hash_pandas_object(curves.keys).to_numpy()
-        for array in (
-            keys,
-            curves.layout.count,
-            curves.size,
-            curves.score,
-            curves.weight,
-            curves.diverged_at,
-        ):
-            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        for array in (keys, curves.layout.count, curves.diverged_at):
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

@@ -11,8 +11,7 @@ from postacc_jax.solvers import check_lengths, estimate_cost
 from postacc_jax.store import RunOrder, Scheme, StoreLayout, Writes
 from postacc_jax.sweep.chunks import Chunk
 from postacc_jax.sweep.grid import SweepGrid
-
-CHUNK_SIZE = {"cpu": 1_080_000, "gpu": 1 << 23}  # trends; a chunk takes about 300 bytes for each
+from postacc_kernels import backend
 
 
 class SweepSize(NamedTuple):
@@ -66,7 +65,7 @@ class ChunkedSweep:
         stages: dict[tuple[int, ...], _Stage] = {}
         for i, pattern in enumerate(self.grid.patterns):
             costs = Ragged(estimate_cost(count, pattern, self.grid.settings[0]) + 1)
-            groups = costs.groups(-(-costs.total // self.chunk_size))
+            groups = _groups(costs, self.chunk_size, long=count.mean() > backend.CPU.rows)
             stage = stages.setdefault(tuple(group.start for group in groups), _Stage(groups, []))
             stage.blocks.extend(blocks[i :: len(self.grid.patterns)])
         return list(stages.values())
@@ -103,13 +102,39 @@ class ChunkedSweep:
         layout, first = self.layout, chunk.first_curve
         scheme, start = layout.blocks[chunk.block].scheme, chunk.first_trend - layout.offsets[chunk.block]
         writes = layout.trace_writes(chunk.block, chunk.seen, first, start)
-        if chunk.block % self._per_scheme == 0:
+        if chunk.block % self._per_scheme == 0 and scheme != Scheme():
             writes += layout.observation_writes(scheme, chunk.seen, first, start)
-        if chunk.block == 0 and Scheme() not in self.grid.schemes:
-            writes += layout.observation_writes(
-                Scheme(), chunk.curves, first, self.curves.layout.start[first]
-            )
         return writes
+
+    def observation_writes(self, chunk: Chunk) -> Writes:
+        """All the observations of its curves. They must be stored no later than the chunk."""
+        start = self.curves.layout.start[chunk.first_curve]
+        return self.layout.observation_writes(Scheme(), chunk.curves, chunk.first_curve, start)
+
+    def inputs(self, done: np.ndarray) -> Iterator[Writes]:
+        """The observations behind the finished chunks."""
+        last = None
+        for chunk in self.chunks():
+            if done[chunk.number] and chunk.curves is not last:
+                last = chunk.curves
+                yield self.observation_writes(chunk)
+
+
+def _groups(costs: Ragged, chunk_size: int, long: bool) -> list[slice]:
+    """Consecutive curves of about `chunk_size`. Long ones take a lane each, so they come in whole blocks of lanes."""
+    parts = -(-costs.total // chunk_size)
+    fit = len(costs) * chunk_size // costs.total
+    lanes = max((width for width in (backend.CPU.widths[-1], *backend.GPU.widths) if width <= fit), default=0)
+    if not (long and lanes and parts > 1):
+        return costs.groups(parts)
+    groups, first = [], 0
+    while first < len(costs):
+        count = max(int(np.searchsorted(costs.end, costs.start[first] + chunk_size, "right")) - first, 1)
+        if lanes <= count < len(costs) - first:
+            count -= count % lanes
+        groups.append(slice(first, first + count))
+        first += count
+    return groups
 
 
 def _check_longest(curves: Curves, longest: int, least: int) -> None:

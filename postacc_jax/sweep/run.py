@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from tqdm import tqdm
 
 from postacc_jax.curves import Curves, Within, require_curves
@@ -18,9 +19,10 @@ from postacc_jax.store import VERSION, Store, load, open_writer, progress
 from postacc_jax.sweep import executors, verification
 from postacc_jax.sweep.final import finish_runs
 from postacc_jax.sweep.grid import SweepGrid
-from postacc_jax.sweep.plan import CHUNK_SIZE, ChunkedSweep, SweepSize
+from postacc_jax.sweep.plan import ChunkedSweep, SweepSize
 from postacc_jax.sweep.scoring import MAX_RIVALS, Rivals
 from postacc_jax.sweep.summary import write_summary
+from postacc_kernels import backend
 
 Numbers = float | Sequence[float | None] | None
 _NOT_CSV = (".h5", ".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".zip")
@@ -74,7 +76,7 @@ def run_sweep(
         summary: a CSV file for the runs.
         force: replace `out` and `summary`, and discard a partial sweep of other input or settings.
         dry_run: fit and write nothing, and return the numbers of trends, runs and bytes instead of a store.
-        device: "cpu", "gpu" or "gpu:0,2". By default all local devices.
+        device: "cpu", "gpu" or "gpu:0,2". By default all local devices, or the CPU for a small sweep.
         scheduler: the address of a Dask scheduler to compute on.
         chunk_size: about how many trends a chunk holds.
         log: gets a line of text now and then. With it, a terminal also shows a progress bar.
@@ -103,7 +105,7 @@ def run_sweep(
     )
     verification.check_verifiable(verify, loss)
     if dry_run:
-        return ChunkedSweep(curves, grid, CHUNK_SIZE["cpu"]).size
+        return ChunkedSweep(curves, grid, backend.CPU.chunk).size
     path = followed(user_path(out))
     table = None if summary is None else followed(user_path(summary))
     _check_outputs(path, table, force)
@@ -129,9 +131,11 @@ def _compute(
 ) -> None:
     say = log or (lambda line: None)
     devices = executors.find_devices(None if scheduler else device)
+    if not (device or scheduler):
+        devices = executors.worthwhile(devices, curves.layout.total * grid.block_count)
     platform = (device or "").partition(":")[0] if scheduler else devices[0].platform
     if chunk_size is None:
-        chunk_size = CHUNK_SIZE.get(platform, CHUNK_SIZE["cpu"])
+        chunk_size = backend.tuning(platform.lower() or "cpu").chunk
     plan, rivals = ChunkedSweep(curves, grid, chunk_size), Rivals(curves, grid.within)
     key = grid.fingerprint(curves, plan.chunk_size, _version(), VERSION)
 
@@ -146,7 +150,9 @@ def _compute(
     with (
         jax.default_device(devices[0]),
         executor as workers,
-        open_writer(out, force, plan.layout, grid.to_json(), plan.count, key, summarise) as writer,
+        open_writer(
+            out, force, plan.layout, grid.to_json(), plan.count, key, summarise, plan.inputs
+        ) as writer,
     ):
         counted = f"{len(curves):,} curve{'s' * (len(curves) > 1)}"
         say(f"fitting {plan.size.trends:,} trends of {counted} on {workers.description}")
@@ -155,6 +161,7 @@ def _compute(
         if (rivals.size > MAX_RIVALS).any():
             say(f"no DMR for groups of over {MAX_RIVALS:,} curves; --within makes smaller ones")
         todo = (chunk for chunk in plan.chunks() if not writer.done[chunk.number])
+        stored = np.zeros(len(curves), bool)  # the curves whose observations this process has written
         with tqdm(
             total=plan.count,
             initial=int(writer.done.sum()),
@@ -163,6 +170,9 @@ def _compute(
             disable=None if log else True,
         ) as bar:
             for chunk, writes in workers.run(todo):
+                rows = slice(chunk.first_curve, chunk.first_curve + len(chunk.curves))
+                if not stored[rows].all():
+                    writes, stored[rows] = writes + plan.observation_writes(chunk), True
                 writer.write(writes + plan.known_writes(chunk), chunk.number)
                 bar.update()
         finish_runs(writer, plan, rivals)

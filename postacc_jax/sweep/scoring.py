@@ -1,39 +1,83 @@
 """MAPE and DMR for many runs at once."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from postacc_jax import metrics
-from postacc_jax.curves import Curves, Ragged, find_groups, pick
+from postacc_jax.curves import Curves, Index, Ragged, find_groups, pick
+from postacc_jax.forecasts import last_up_to
+from postacc_jax.solvers import Family
+from postacc_jax.traces import (
+    AnyCurves,
+    PlausibleScores,
+    Stop,
+    Traces,
+    beside_curves,
+    fetch,
+    flat_axis,
+    scores_at,
+    send,
+)
+from postacc_kernels.backend import AnyArray
 
 # DMR compares every pair of curves at every level, which these bound.
 MAX_RIVALS = 300
 _MAX_LEVELS = 160  # the paper has about 100
 _BATCH = 1 << 20  # comparisons at a time
 
+PerCurve = Float[np.ndarray, " curve"]
 Window = tuple[float, float] | None
 
 
-def control_levels(
-    curves: Curves, clevel: Float[np.ndarray, " curve"], window: Window
-) -> tuple[Ragged, Int[np.ndarray, " control"]]:
-    """The observations inside the window and beyond each curve's CLevel. None for a run that did not stop."""
-    inside = curves.size > curves.layout.spread(clevel)
-    if window is not None:
-        inside &= (curves.size >= window[0]) & (curves.size <= window[1])
-    return curves.layout.keep(inside), np.flatnonzero(inside)
+def control_levels(curves: Curves, clevel: PerCurve, window: Window) -> tuple[Index, Index]:
+    """Where the observations inside the window and beyond each CLevel begin and end, on the flat axis.
+
+    A run that did not stop has none.
+    """
+    which = np.arange(len(curves))
+    if window is None:
+        before, end = clevel, curves.layout.end
+    else:
+        before = np.maximum(clevel, np.nextafter(window[0], -1))
+        end = last_up_to(curves, which, np.full(len(curves), window[1])) + 1
+    return np.where(np.isnan(clevel), end, np.minimum(last_up_to(curves, which, before) + 1, end)), end
 
 
-@np.errstate(all="ignore")
-def mape(
-    layout: Ragged, estimate: Float[np.ndarray, " control"], observed: Float[np.ndarray, " control"]
-) -> Float[np.ndarray, " run"]:
-    errors = np.abs(metrics.pe(estimate, observed))
-    missing = np.isnan(errors)
-    errors[missing] = 0
-    return layout.sum(errors) / (layout.count - layout.keep(missing).count)
+class _Runs(NamedTuple):
+    """What MAPE needs of each run."""
+
+    params: list[AnyArray]
+    begin: AnyArray
+    end: AnyArray
+    low: AnyArray
+    high: AnyArray
+
+
+@beside_curves("family")
+def _mape(curves: AnyCurves, family: Family, runs: _Runs) -> Float[AnyArray, " run"]:
+    """`metrics.mape` of each run's trend, within the bounds."""
+    axis = flat_axis(curves)
+    xp, levels = axis.xp, axis.stretches(runs.begin, runs.end)
+    estimate = scores_at(family, curves.scale, list(map(levels.spread, runs.params)), curves.size[levels.at])
+    estimate = xp.clip(estimate, levels.spread(runs.low), levels.spread(runs.high))
+    observed = curves.score[levels.at]
+    errors = xp.abs((estimate - observed) / observed)
+    counted = ~xp.isnan(estimate) & (observed != 0)
+    return 100 * levels.reduce("add", xp.where(counted, errors, 0.0)) / levels.reduce("add", counted)
+
+
+def scores(curves: Curves, traces: Traces, stop: Stop, window: Window) -> dict[str, PerCurve]:
+    """MAPE and the first control level, of traces that saw some of these curves' observations."""
+    (begin, end), plausible = control_levels(curves, stop.size, window), PlausibleScores.of(traces.curves)
+    params = [pick(values, stop.trend) for values in traces.trends.params]
+    runs = _Runs(params=params, begin=begin, end=end, low=plausible.low, high=plausible.high)
+    return {
+        "mape": fetch(curves, _mape(curves, family=traces.family, runs=send(curves, runs))),
+        "scored_from": pick(curves.size, np.where(begin < end, begin, -1)),
+    }
 
 
 class Rivals:
@@ -71,9 +115,9 @@ class Rivals:
     ) -> Float[np.ndarray, " curve"]:
         """`estimate(curves, sizes)` gives the runs' trends at sizes of shape (run, level)."""
         out = np.full(len(self.curves), np.nan)
-        layout, index = control_levels(self.curves, np.where(self.compared, clevel, np.nan), window)
-        layout, kept = layout.thin(_MAX_LEVELS)
-        index, scored = index[kept], np.flatnonzero(layout.count)
+        begin, end = control_levels(self.curves, np.where(self.compared, clevel, np.nan), window)
+        levels = flat_axis(self.curves).stretches(begin, end, _MAX_LEVELS)
+        layout, index, scored = levels.layout, levels.at, np.flatnonzero(levels.count)
         # Runs go together if they have as many rivals, and within twice as many levels.
         alike = np.stack([self.size[scored], np.frexp(layout.count[scored])[1]], axis=1)
         for rivals, octave in set(map(tuple, alike.tolist())):

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 
+import jax
+
 from postacc_jax.curves import Curves, require_curves
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import Pattern, find_pattern
 from postacc_jax.solvers import Settings, check_lengths, solve
 from postacc_jax.traces.result import Traces
+from postacc_kernels import backend
 
 
 def fit_traces(
@@ -44,4 +47,7 @@ def fit_traces(
     pattern = find_pattern(pattern)
     settings = Settings.checked(curves.scale, anchor, recency, loss, delta, method)
     check_lengths(curves, settings)
-    return Traces(curves, pattern, settings, solve(curves, pattern, settings, start))
+    # The grid solver's trends take longer to fetch from a GPU than to fit on the CPU.
+    on_grid = pattern.structure.grid and settings.loss == "squared"
+    with jax.default_device(backend.device_for(worth_a_gpu=not on_grid)):
+        return Traces(curves, pattern, settings, solve(curves, pattern, settings, start))

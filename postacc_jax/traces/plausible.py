@@ -1,13 +1,14 @@
 """Which of a trend's values may be reported. A fit knows nothing of the bounds, and may miss a flat end."""
 
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from postacc_jax.curves import Curves
-from postacc_jax.traces.recent import RecentObservations
+from postacc_jax.parallel import once_for_each
+from postacc_jax.traces.axes import AnyCurves, beside_curves, fetch, flat_axis
+from postacc_jax.traces.recent import RecentObservations, recent_observations
 
 PerCurve = Float[np.ndarray, " curve"]
 Rows = Int[np.ndarray, "..."]  # the curve of each score; they are broadcast together
@@ -15,23 +16,21 @@ Scores = Float[np.ndarray, "..."]  # in the user's units
 
 _FLAT = 1.0  # points: the most that a flat end's last doubling gains, and the margin around its scores
 _MOST_AHEAD = 8  # doublings: a power law with b over 0.09 has under 16 doublings' worth of gain left
-_KNOWN: "WeakKeyDictionary[Curves, PlausibleScores]" = WeakKeyDictionary()
 
 
-def score_range(curves: Curves) -> tuple[PerCurve, PerCurve]:
+def score_range(curves: AnyCurves) -> tuple[PerCurve, PerCurve]:
     """The least and the greatest score that each curve can have.
 
     A loss that has been positive is taken to stay so. An end that the observations pass, as a word error rate
     may pass 100, is open.
     """
-    kind, layout = curves.scale, curves.layout
-    lowest, highest = np.zeros((2, len(curves)))
-    begun = layout.count > 0
-    lowest[begun] = np.minimum.reduceat(curves.score, layout.start[begun])
-    highest[begun] = np.maximum.reduceat(curves.score, layout.start[begun])
+    kind, axis = curves.scale, flat_axis(curves)
+    lowest, highest = (
+        axis.reduce(name, curves.score, axis.start, axis.end) for name in ("minimum", "maximum")
+    )
     top = np.inf if kind.top is None else kind.top
-    low = np.where((kind.name != "reward") & (lowest >= -1e-7 * (kind.top or 0)), 0.0, -np.inf)
-    return low, np.where(highest <= top * (1 + 1e-7), top, np.inf)
+    low = axis.xp.where((kind.name != "reward") & (lowest >= -1e-7 * (kind.top or 0)), 0.0, -np.inf)
+    return low, axis.xp.where(highest <= top * (1 + 1e-7), top, np.inf)
 
 
 def dictates_asymptote(pattern: Any, anchor: float) -> bool:
@@ -44,45 +43,30 @@ def is_papers_run(anchor: Any, recency: Any, stopped: Any) -> Any:
     return (anchor == 1) & (recency == 0) & stopped
 
 
-class PlausibleScores:
+class PlausibleScores(NamedTuple):
     """The scores that do not contradict some curves' bounds, flat ends or divergence.
 
     An end is flat if it is a plateau, or its last doubling gained at most a point. From there on, plausible
     scores lie within a point of those observed in it, plus twice their pace for each of the next 8 doublings.
     """
 
-    @np.errstate(all="ignore")
-    def __init__(self, curves: Curves) -> None:
-        recent, layout, kind = RecentObservations.of(curves), curves.layout, curves.scale
-        self.low, self.high = score_range(curves)
-        self.diverged, self.last_size = curves.diverged, curves.last_size
-        self.level = kind.mirror(recent.level)
+    low: PerCurve
+    high: PerCurve
+    level: PerCurve  # the mean score at the end
+    last_size: PerCurve
+    # These are NaN where the end is not flat, so that no score compares as outside them.
+    flat_from: PerCurve
+    flat_low: PerCurve
+    flat_high: PerCurve
+    pace: PerCurve
+    diverged: Any = None
 
-        rows = np.flatnonzero(layout.count > 1)
-        last = layout.last[rows]
-        gain = recent.change(last, 1.0) / recent.reach[last]
-        flat = recent.plateau[rows] | (gain <= _FLAT * recent.point[rows])
-        rows, last, gain = rows[flat], last[flat], gain[flat]
-
-        # These are NaN for the other curves, so that no score compares as outside them.
-        self.flat_from, self.flat_low, self.flat_high, self.pace = np.full((4, len(curves)), np.nan)
-        self.flat_from[rows] = curves.size[last] / np.exp2(
-            np.where(recent.plateau[rows], 2, recent.reach[last])
-        )
-        self.pace[rows] = np.maximum(
-            np.abs(gain), np.abs(2 * recent.changes(last, 0.5)[1] / recent.reach[last])
-        )
-        inside = curves.size >= layout.spread(self.flat_from)
-        scores, starts = curves.score[inside], layout.keep(inside).start[rows]
-        self.flat_low[rows] = np.minimum.reduceat(scores, starts) - _FLAT * recent.point[rows]
-        self.flat_high[rows] = np.maximum.reduceat(scores, starts) + _FLAT * recent.point[rows]
-
-    @classmethod
-    def of(cls, curves: Curves) -> "PlausibleScores":
+    @staticmethod
+    @once_for_each
+    def of(curves: Curves) -> "PlausibleScores":
         """Shared by all the traces of these curves, for as long as the curves live."""
-        if curves not in _KNOWN:
-            _KNOWN[curves] = cls(curves)
-        return _KNOWN[curves]
+        found = fetch(curves, _plausible_scores(curves, recent=recent_observations(curves)))
+        return found._replace(diverged=curves.diverged)
 
     def clip(self, rows: Rows, scores: Scores) -> Scores:
         """Within the bounds alone, which is for drawing a trend and for scoring it."""
@@ -111,3 +95,26 @@ class PlausibleScores:
         passes = np.abs(scores - bounded) > 1e-5 * np.abs(self.level[rows])
         wrong = passes | self._contradicts(rows, _MOST_AHEAD, scores) | self.diverged[rows]
         return np.where(wrong, np.nan, bounded)
+
+
+@beside_curves()
+def _plausible_scores(curves: AnyCurves, recent: RecentObservations) -> PlausibleScores:
+    axis, ends = flat_axis(curves), recent.ends
+    xp, gain, last_size = axis.xp, ends.change / ends.reach, axis.pick(curves.size, axis.last)
+    flat = (axis.count > 1) & (recent.plateau | (gain <= _FLAT * ends.point))
+    begin = xp.where(recent.plateau, ends.last_two_doublings, ends.last_doubling)
+    lowest, highest = (axis.reduce(name, curves.score, begin, axis.end) for name in ("minimum", "maximum"))
+    of_flat_ends = {
+        "flat_from": last_size / xp.exp2(xp.where(recent.plateau, 2, ends.reach)),
+        "flat_low": lowest - _FLAT * ends.point,
+        "flat_high": highest + _FLAT * ends.point,
+        "pace": xp.maximum(xp.abs(gain), xp.abs(2 * ends.half_mean_change / ends.reach)),
+    }
+    low, high = score_range(curves)
+    return PlausibleScores(
+        low=low,
+        high=high,
+        level=curves.scale.mirror(ends.level),
+        last_size=last_size,
+        **{name: xp.where(flat, values, np.nan) for name, values in of_flat_ends.items()},
+    )

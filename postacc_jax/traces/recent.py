@@ -1,101 +1,165 @@
 """What the observations themselves did lately, whatever trend is fitted to them.
 
 Means are those of the straight lines between observations, over log size. So they do not depend on the
-unit of size, and little on how dense the sizes are.
+unit of size, and little on how dense the sizes are. Scores are those of the rising curves.
 """
 
-from functools import cached_property
-from weakref import WeakKeyDictionary
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
 
-from postacc_jax.curves import Curves, Flat, Index, pick
+from postacc_jax.curves import Curves
+from postacc_jax.parallel import once_for_each
+from postacc_jax.traces.axes import AnyCurves, CurveArray, FlatArray, Places, beside_curves, flat_axis
+from postacc_kernels.backend import AnyArray, namespace
 
 PLATEAU = 0.5  # points over two doublings
-_KNOWN: "WeakKeyDictionary[Curves, RecentObservations]" = WeakKeyDictionary()
 
 
-class RecentObservations:
-    """Of rising curves, at each observation, from that and earlier ones."""
+def reach(doublings: AnyArray) -> AnyArray:
+    """The guards look back a doubling, or less while the curve is too short."""
+    return namespace(doublings).minimum(doublings / 1.5, 1.0)
 
-    @np.errstate(all="ignore")
-    def __init__(self, curves: Curves) -> None:
-        self.layout = layout = curves.layout
-        self.kind, self.first = curves.scale, layout.spread(layout.start)
-        self.score = curves.scale.mirror(curves.score)
-        self.doublings = np.log2(curves.size / curves.size[self.first])
-        # The guards look back a doubling, or less while the curve is too short.
-        self.reach = np.minimum(self.doublings / 1.5, 1.0)
-        self._key = self.doublings + layout.owner * (self.doublings.max(initial=0) + 1)
-        self._place = np.arange(float(layout.total))
-        width, rise = (np.diff(v, prepend=v[:1]) for v in (self.doublings, self.score))
-        self._slope = rise / width
-        self._area = layout.accumulate(
-            np.add, np.where(layout.level > 1, (self.score - rise / 2) * width, 0.0)
+
+class History(NamedTuple):
+    """At an observation, from that and earlier ones. The mean is over the last half of a doubling."""
+
+    change: AnyArray  # of the score, over the last doubling
+    long_change: AnyArray  # over the last two
+    mean_change: AnyArray  # of the mean, over the last doubling
+    fall: AnyArray  # of the mean, from its highest
+
+
+class Ends(NamedTuple):
+    """Of each curve."""
+
+    origin: CurveArray  # its first scores; one wild start does not move it
+    level: CurveArray  # the mean at its end
+    point: CurveArray
+    reach: CurveArray
+    change: CurveArray  # of the score, over the last doubling
+    half_change: CurveArray  # over the last half of one
+    half_mean_change: CurveArray  # of the mean, likewise
+    last_doubling: CurveArray  # its first observation, on the flat axis
+    last_two_doublings: CurveArray
+
+
+class RecentObservations(NamedTuple):
+    doublings: FlatArray  # since the curve's first size
+    history: Callable[[Places], History]
+    ends: Ends
+    plateau: CurveArray  # the mean has stayed within half a point, or within its noise, for two doublings
+
+
+class _Lines:
+    """The straight lines between the observations."""
+
+    def __init__(self, curves: AnyCurves) -> None:
+        self.axis = axis = flat_axis(curves)
+        self.xp, self.kind, self.score = axis.xp, curves.scale, curves.scale.mirror(curves.score)
+        first_size = axis.pick(curves.size, self.xp.minimum(axis.start, axis.last), 1.0)
+        self.doublings = self.xp.log2(curves.size / axis.spread(first_size))
+        self.area = axis.running_sum(
+            (self.score - axis.difference(self.score) / 2) * axis.difference(self.doublings)
         )
-        self._weight = curves.weight
+        # All curves on one rising axis.
+        self.offset = self.xp.arange(len(axis.count)) * (self.xp.ceil(self.doublings.max(initial=0)) + 1)
+        self.search = axis.searcher(self.doublings + axis.spread(self.offset))
 
-        # The mean over the last half of a doubling, and how far that has fallen from its highest.
-        half = self._back(slice(None), 0.5)[1]
-        self.mean = np.where(layout.level > 1, (self._area - half) * 2 / self.reach, self.score)
-        self.fall = (
-            layout.accumulate(np.maximum, np.where(self.doublings >= 1, self.mean, -np.inf)) - self.mean
-        )
-        a, b, c = (pick(self.score, np.minimum(layout.start + i, layout.last)) for i in range(3))
-        self.origin = np.median([a, b, c], axis=0)  # of each curve; one wild start does not move it
-        self.level = pick(self.mean, layout.last)  # of each curve, at its end
-        self.point = np.broadcast_to(self.kind.point(self.level, self.level - self.origin), len(layout))
-
-    @classmethod
-    def of(cls, curves: Curves) -> "RecentObservations":
-        """Shared by all the traces of these curves, for as long as the curves live."""
-        if curves not in _KNOWN:
-            _KNOWN[curves] = cls(curves)
-        return _KNOWN[curves]
-
-    def _back(self, index: Index | slice, doublings: float) -> tuple[Flat, Flat]:
+    def back(self, places: Places, doublings: float) -> tuple[AnyArray, AnyArray]:
         """The score, and the area under the curve, that many doublings before some observations."""
-        distance = doublings * self.reach[index]
-        # `interp` searches on from the last place, which for sorted keys is three times as fast as `searchsorted`.
-        key = self._key[index] - distance
-        after = np.ceil(np.interp(key, self._key, self._place)) if len(key) else key
-        after = np.minimum(np.maximum(after, self.first[index] + 1), self._place[index]).astype(int)
-        gap = self.doublings[after] - (self.doublings[index] - distance)
-        end = self.score[after]
-        score = end - gap * self._slope[after]
-        return score, self._area[after] - gap * (score + end) / 2
+        xp, now = self.xp, self.doublings[places.at]
+        then = now - doublings * reach(now)
+        after = self.search(then + self.offset[places.curve])
+        after = xp.minimum(xp.maximum(after, self.axis.start[places.curve] + 1), places.at)
+        end, end_score, before = self.doublings[after], self.score[after], after - 1
+        gap = end - then
+        score = end_score - gap * ((end_score - self.score[before]) / (end - self.doublings[before]))
+        return score, self.area[after] - gap * (score + end_score) / 2
 
-    def change(self, index: Index, doublings: float) -> Flat:
-        """Of the score, over the last doublings."""
-        return self.score[index] - self._back(index, doublings)[0]
+    def mean(self, places: Places) -> AnyArray:
+        """NaN at a curve's first observation."""
+        return (self.area[places.at] - self.back(places, 0.5)[1]) * 2 / reach(self.doublings[places.at])
 
-    def changes(self, index: Index, doublings: float = 1.0) -> tuple[Flat, Flat]:
-        """Of the score and of the mean, over the last doubling or less."""
-        (before, area), (_, earlier_area) = self._back(index, doublings), self._back(index, doublings + 0.5)
-        return self.score[index] - before, self.mean[index] - (area - earlier_area) * 2 / self.reach[index]
+    def changes(self, places: Places, mean: AnyArray, doublings: float) -> tuple[AnyArray, AnyArray]:
+        """Of the score and of the mean, over the last doublings."""
+        (before, area), (_, earlier_area) = self.back(places, doublings), self.back(places, doublings + 0.5)
+        earlier_mean = (area - earlier_area) * 2 / reach(self.doublings[places.at])
+        return self.score[places.at] - before, mean - earlier_mean
 
-    def weight(self, recency: float) -> Flat:
-        """The total weight of each trend's observations."""
-        if not recency and self._weight is None:
-            return self.layout.level
-        growth = np.exp2(recency * self.doublings)
-        return self.layout.accumulate(np.add, growth * (1 if self._weight is None else self._weight)) / growth
+    def history(self) -> Callable[[Places], History]:
+        def settled_mean(places: Places) -> AnyArray:
+            return self.xp.where(self.doublings[places.at] >= 1, self.mean(places), -np.inf)
 
-    @cached_property
-    @np.errstate(all="ignore")
-    def plateau(self) -> Bool[np.ndarray, " curve"]:
-        """Whether the mean has stayed within half a point, or within its noise, for two doublings."""
-        layout, last = self.layout, self.layout.last
-        span = pick(self.doublings, last)
-        inside = self.doublings >= layout.spread(span) - 2 - 1e-9
-        count = layout.sum(inside)
-        inside |= layout.level == layout.spread(layout.count - 1)  # sizes more than fourfold apart
-        high, low = (
-            pick(layout.accumulate(np.maximum, np.where(inside, sign * self.mean, -np.inf)), last)
-            for sign in (1, -1)
+        def at(places: Places) -> History:
+            mean = self.mean(places)
+            change, mean_change = self.changes(places, mean, 1.0)
+            long_change = self.score[places.at] - self.back(places, 2.0)[0]
+            return History(
+                change=change, long_change=long_change, mean_change=mean_change, fall=peak(places) - mean
+            )
+
+        peak = self.axis.running_max(settled_mean)
+        return self.axis.table(at)
+
+    def ends(self, curve: AnyArray) -> Ends:
+        """Of curves that have observations."""
+        xp, start, last = self.xp, self.axis.start[curve], Places(self.axis.last[curve], curve)
+        a, b, c = (self.score[xp.minimum(start + i, last.at)] for i in range(3))
+        origin, span = xp.maximum(xp.minimum(a, b), xp.minimum(xp.maximum(a, b), c)), self.doublings[last.at]
+        level = xp.where(last.at > start, self.mean(last), self.score[last.at])
+        half_change, half_mean_change = self.changes(last, level, 0.5)
+
+        def since(doublings: AnyArray) -> AnyArray:
+            return xp.clip(self.search(span - doublings - 1e-9 + self.offset[curve]), start, last.at)
+
+        return Ends(
+            origin=origin,
+            level=level,
+            point=xp.broadcast_to(self.kind.point(level, level - origin), level.shape),
+            reach=reach(span),
+            change=self.score[last.at] - self.back(last, 1.0)[0],
+            half_change=half_change,
+            half_mean_change=half_mean_change,
+            last_doubling=since(reach(span)),
+            last_two_doublings=since(2.0),
         )
-        bends = np.diff(self.score, 2, prepend=np.zeros(2)) ** 2 / 6
-        noise = np.sqrt(layout.sum(np.where(inside & (layout.level > 2), bends, 0.0)) / count)
-        allowed = np.maximum(PLATEAU * self.point, np.where(count >= 8, 8 * noise / np.sqrt(count), 0.0))
-        return (span >= 2) & (high + low <= allowed)
+
+    def plateau(self, ends: Ends) -> CurveArray:
+        xp, axis = self.xp, self.axis
+        possible, count = axis.pick(self.doublings, axis.last) >= 2, axis.end - ends.last_two_doublings
+        begin = xp.minimum(ends.last_two_doublings, axis.last - 1)  # sizes may be more than fourfold apart
+        bends = axis.difference(axis.difference(self.score))
+        noise = xp.sqrt(
+            axis.reduce("add", bends * bends, xp.maximum(begin, axis.start + 2), axis.end) / 6 / count
+        )
+        allowed = xp.maximum(PLATEAU * ends.point, xp.where(count >= 8, 8 * noise / xp.sqrt(count), 0.0))
+
+        def mean(places: Places) -> AnyArray:
+            return xp.where(places.at > axis.start[places.curve], self.mean(places), self.score[places.at])
+
+        # Most curves are told from a plateau by the two ends of that stretch.
+        first_mean = axis.only(possible, lambda curve: mean(Places(begin[curve], curve)), np.nan)
+        possible &= xp.abs(ends.level - first_mean) <= allowed
+        inside = axis.stretches(begin, xp.where(possible, axis.end, begin))
+        means = mean(inside.places)
+        return possible & (inside.reduce("maximum", means) - inside.reduce("minimum", means) <= allowed)
+
+
+@beside_curves()
+def _observe(curves: AnyCurves) -> RecentObservations:
+    lines, axis = _Lines(curves), flat_axis(curves)
+    empty = Ends._make([np.nan] * len(Ends._fields))._replace(
+        last_doubling=axis.end, last_two_doublings=axis.end
+    )
+    ends = axis.only(axis.count > 0, lines.ends, empty)
+    return RecentObservations(
+        doublings=lines.doublings, history=lines.history(), ends=ends, plateau=lines.plateau(ends)
+    )
+
+
+@once_for_each
+def recent_observations(curves: Curves) -> RecentObservations:
+    """Shared by all the traces of these curves. It lies where they do."""
+    return _observe(curves)

@@ -2,28 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Kind, Result, pick
+from postacc_jax.curves import Result, pick
 from postacc_jax.errors import InputError
-from postacc_jax.parallel import in_blocks
 from postacc_jax.patterns import Pattern
 from postacc_jax.solvers import Family, Settings, Status, Trends
 from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote
 from postacc_jax.traces.rule import StoppingRule
+from postacc_jax.traces.shapes import scores_at
 from postacc_jax.traces.stopping import Limit, Stop
 from postacc_jax.traces.text import ROWS, curve_table
 from postacc_jax.traces.uncertainty import standard_errors
 from postacc_jax.wording import amount, score
-from postacc_kernels.backend import compiled
 
 Padded = Float[np.ndarray, "curve level"]
 
@@ -33,20 +31,6 @@ class Unloaded(NamedTuple):
 
     name: str
     names: tuple[str, ...]
-
-
-@compiled("family")
-def _scores(family: Family, target: Array, size: Array, params: list[Array]) -> Array:
-    return family.mirror(family.rising(size, jnp.log(size), target, params), target)
-
-
-def scores_at(
-    family: Family, kind: Kind, params: list[np.ndarray], size: ArrayLike
-) -> Float[np.ndarray, "..."]:
-    """Trends with these parameters at these sizes, all broadcast together."""
-    size, *params = np.broadcast_arrays(np.asarray(size, float), *params)
-    flat = in_blocks(partial(_scores, family, kind.target), (size.ravel(), [p.ravel() for p in params]))
-    return flat.reshape(size.shape)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,7 +55,7 @@ class Traces(Result):
 
     pattern: Pattern | Unloaded
     settings: Settings
-    trends: Trends  # on the curves' flat axis, in memory or on disk
+    trends: Trends  # on the curves' flat axis, in memory, on disk or on a device
     _limits: Any = None  # stored asymptotes
 
     def __getitem__(self, which: Any) -> "Traces":
@@ -187,7 +171,7 @@ class Traces(Result):
     @property
     def gain(self) -> Padded:
         """The slope in points for each doubling of size, as the stopping rule reads it."""
-        return self._padded(self._rule.gain)
+        return self._padded(self._rule.trace.gain)
 
     def stop(self, threshold: float | None = None, min_gain: float | None = None) -> Stop:
         """Where each run stops.

@@ -15,6 +15,7 @@ from postacc_jax.errors import InputError
 from postacc_jax.solvers import checked_number
 from postacc_jax.traces.text import ROWS, curve_table
 from postacc_jax.wording import amount
+from postacc_kernels.backend import AnyArray, namespace
 
 # Each status, what it means and what to do. A store holds its place here, plus one: add new ones at the end.
 _STATUSES = {
@@ -90,9 +91,12 @@ class Limit(NamedTuple):
             raise InputError(f"min_gain is a number of points above 0, not {min_gain:g}")
         return cls(threshold=threshold, min_gain=(min_gain or 1.0) if threshold is None else None)
 
-    def gain(self, size: Float[np.ndarray, " trend"]) -> Float[np.ndarray, " trend"] | float:
+    def gain(self, size: Float[AnyArray, " trend"]) -> Float[AnyArray, " #trend"]:
         """The points for each doubling that the limit allows."""
-        return self.min_gain or math.tan(math.radians(self.threshold or 0)) * math.log(2) * size
+        if self.threshold is None:
+            return self.min_gain
+        xp = namespace(size)
+        return xp.tan(xp.radians(self.threshold)) * math.log(2) * size
 
 
 @dataclass(frozen=True, repr=False, eq=False)

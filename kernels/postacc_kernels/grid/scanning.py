@@ -11,13 +11,14 @@ Each fit comes with a refit code, which says what is left for the caller to do:
                  it. In its place the fit holds an estimate of how far it lies above the least squared error
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, UInt8
 
-from postacc_kernels.backend import AnyArray, materialize
+from postacc_kernels.backend import materialize
 from postacc_kernels.grid import interpolation
 from postacc_kernels.grid.basis import ShapeGrid
 from postacc_kernels.grid.interpolation import Lanes, Nodes
@@ -38,11 +39,10 @@ class ScanState(NamedTuple):
     sums: Sums
 
 
-def start(grid: ShapeGrid, lanes: int) -> ScanState:
-    def zeros(height: int) -> AnyArray:
-        return np.zeros((1, height, lanes))
-
-    one, seeds, nodes = map(zeros, (1, len(grid.seeds), grid.nodes))
+def state_shapes(grid: ShapeGrid, lanes: int) -> ScanState:
+    """A first state is all zeros."""
+    heights = (1, len(grid.seeds), grid.nodes)
+    one, seeds, nodes = (cast(Array, jax.ShapeDtypeStruct((1, height, lanes), float)) for height in heights)
     sums = Sums(log_x=one, weight=one, mean_y=one, var_y=one, mean=nodes, var=nodes, cov=nodes)
     return ScanState(first_x=one, first_log_x=one, first_basis=seeds, length=one, sums=sums)
 
@@ -121,7 +121,7 @@ def to_parameters(
     shape = grid.shape(rate, first_x)
     if shape:
         amplitude = materialize(amplitude / (grid.sign * grid.basis(first_x, first_log_x, shape)))
-        refit = jnp.where((amplitude >= 0) & (amplitude < jnp.inf), refit, 1)
+        refit = jnp.where((amplitude >= 0) & (amplitude < jnp.inf), refit, jnp.maximum(refit, 1))
     params = grid.model.join(shape, [amplitude if i == grid.amplitude else offset for i in grid.model.linear])
     at_bound = ((rate < 1 + 2e-6) | (rate > (1 - 2e-6) * grid.top_rate)) & bool(shape)
     # With no more points than parameters, an optimum inside the bounds passes through them all.

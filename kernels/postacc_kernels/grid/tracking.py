@@ -26,6 +26,8 @@ from postacc_kernels.powers import log, whole_powers
 from postacc_kernels.running import Points, accumulate, scan_rows
 
 SEGMENT = 48  # points
+# The codes of a fit that needs a scan. UNSURE leaves the state after the segment sound, and VOID does not.
+UNSURE, VOID = 1, 2
 _STEPS = np.arange(5)  # one for each tracked shape
 _SPACING = 0.22  # of their rates, as a share of the middle one, times the grid's nodes in an octave
 _TRUSTED = 0.55  # nodes of the grid from the middle shape, within which interpolation is trusted
@@ -82,7 +84,7 @@ class _Tracker:
     def step(
         self, sums: Sums, points: Points, log_x: Lanes, added: Lanes
     ) -> tuple[Sums, tuple[Optimum, Lanes]]:
-        """The best fit after each point, and 1 where it needs a scan. Every shape's error has grown by `added`."""
+        """The best fit after each point, and its code. Every shape's error has grown by `added`."""
         two_bases = materialize(self.unit * self.grid.basis(points.x, log_x, self.shape))
         lowest, ratio = jnp.split(two_bases, 2, axis=1)
         basis = lowest * whole_powers(ratio, _STEPS)
@@ -100,7 +102,7 @@ class _Tracker:
         short = (width <= self.widest) & (sums.weight <= 2 * self.before.weight)
         sse_error = self.sse_error + 4 * fit.root * maximum.error(fits.root)
         accurate = accuracy.within_allowance & (sse_error <= SSE_PRECISION * best.sse)
-        return sums, (best, jnp.where(accurate & still_best & short, 0.0, 1.0))
+        return sums, (best, jnp.where(short, jnp.where(accurate & still_best, 0.0, UNSURE), VOID))
 
 
 def _merge_segment(
@@ -125,7 +127,7 @@ def step(
 ) -> tuple[ScanState, Fit, RefitCode]:
     """`scanning.step` for a segment that continues each lane's series.
 
-    From a lane's first code above 0 on, its fits and its state are void, and must be found by scanning.
+    From a lane's first code above 0 on, its fits in the segment must be found by scanning.
     """
     points = Points._make(v[:, None] for v in points)
     log_x = materialize(log(points.x))
@@ -143,8 +145,9 @@ def step(
 
     carried, blank = (tracker.sums, radau.start(log_x.shape[2])), jnp.zeros_like(log_x)
     out = (Optimum._make(blank for _ in Optimum._fields), blank)
-    (_, moments), (best, refit) = scan_rows(follow, tuning().stride, carried, out, (points, log_x), SEGMENT)
+    stride = tuning().stride(log_x.shape[2])
+    (_, moments), (best, refit) = scan_rows(follow, stride, carried, out, (points, log_x), SEGMENT)
     nodes = radau.nodes(moments)
-    refit = refit.at[-1].set(jnp.where((nodes.weight > 0).all(axis=0), refit[-1], 1.0))
+    refit = refit.at[-1].set(jnp.where((nodes.weight > 0).all(axis=0), refit[-1], VOID))
     fit, refit = scanning.to_parameters(grid, objective, state, points.x, log_x, best, refit)
     return _merge_segment(grid, objective, state, nodes, first_log_x, first_y), fit, refit
