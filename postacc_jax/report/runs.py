@@ -10,13 +10,14 @@ import pandas as pd
 from postacc_jax.patterns import PATTERNS, Pattern
 from postacc_jax.report.labels import counted
 from postacc_jax.report.ranking import Ranking
-from postacc_jax.store import RunOrder, Store, default_runs, param_columns
+from postacc_jax.solvers import Settings
+from postacc_jax.store import RunOrder, Scheme, Store, default_runs, param_columns
 from postacc_jax.traces import Limit, Traces, fit_traces
 
 MAX_RUNS = 100_000
 MAX_FITS = 50  # sets of saved traces that are read to find their stops
 MAX_RANKED = 500  # fits of a sweep, beyond which reading the ranking is slow
-FIT = ("pattern", "kernel", "step", "anchor", "recency", "loss", "delta")
+FIT = ("pattern", *Scheme._fields, *Settings._fields)
 SETTINGS = (*FIT, *Limit._fields)
 
 

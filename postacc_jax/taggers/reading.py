@@ -58,7 +58,7 @@ def read_corpus(
         skipped |= folders.other_layouts(each, found)
         files += found
     texts = [(file.path, _tokens(file)) for file in files if file.path not in skipped]
-    skipped |= folders.mere_lists(texts)
+    skipped |= folders.other_tags(texts) | folders.mere_lists(texts)
     items, pairs = _joined((path, tokens) for path, tokens in texts if path not in skipped)
     if items.max() < 0:
         raise InputError(f"{', '.join(map(str, sources)) or 'no file given'}: no tagged words")

@@ -189,3 +189,13 @@ def test_an_encoding_is_a_name(tmp_path):
     (tmp_path / "a.txt").write_text("a/X b/Y")
     with pytest.raises(InputError, match="the encoding is a name"):
         read_corpus(tmp_path / "a.txt", encoding=5)
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("index", ["news/ca01\nnews/ca02\n", "ca01 news\n\nca02 lore\n"])
+def test_an_index_with_several_paragraphs_or_the_corpus_layout(tmp_path, index, named):
+    for i in (1, 2):
+        (tmp_path / f"ca0{i}").write_text(f"The/at dog{i}/nn ran/vbd\nA/at cat/nn sat/vbd\n")
+    (tmp_path / "cats.txt").write_text(index)
+    corpus = read_corpus(sorted(tmp_path.glob("c*")) if named else tmp_path)
+    assert sorted(corpus.tagset) == ["at", "nn", "vbd"] and "skipped cats.txt" in corpus.notes[0]
