@@ -58,7 +58,9 @@ def _other_scores(source: Source, name: str, metrics: set[str]) -> list[pa.Chunk
 def _losses_are_nan(source: Source, name: str) -> Mask:
     """Which rows have a loss that is NaN or infinite, and no finite one."""
     losses, found = _other_scores(source, name, {"loss"}), np.zeros(len(source.columns[name]), bool)
-    at = np.flatnonzero(~np.any([found, *map(numbers.looks_finite, losses)], axis=0))
+    if not any(map(numbers.may_hold_nan, losses)):
+        return found
+    at = np.flatnonzero(~np.any(list(map(numbers.looks_finite, losses)), axis=0))
     for column in losses if len(at) else ():
         found[at] |= source.is_frame or numbers.is_nan_or_inf(column.take(at))
     return found

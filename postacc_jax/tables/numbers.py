@@ -117,6 +117,14 @@ def looks_finite(column: pa.ChunkedArray) -> Bool[np.ndarray, " cell"]:
     return np.asarray(pc.not_equal(pc.ascii_ltrim(column, _NOT_DIGITS), ""))
 
 
+def may_hold_nan(column: pa.ChunkedArray) -> bool:
+    """Text without an n holds no NaN or infinity, which its bytes show far faster than its cells."""
+    if not is_text(column):
+        return True
+    texts = (data.to_pybytes() for chunk in column.chunks if (data := chunk.buffers()[2]) is not None)
+    return any(b"n" in text or b"N" in text for text in texts)
+
+
 def is_nan_or_inf(column: pa.ChunkedArray) -> Bool[np.ndarray, " cell"]:
     """The cells that hold one of these, and so are neither blank nor marked as not available."""
     if not is_text(column):

@@ -78,7 +78,8 @@ def other_tags(files: list[tuple[Path, Tokens]]) -> dict[Path, str]:
     """The files that share no tag with any other, and why, if most files and most of the text do share some."""
     tags = [{tag for _, tag in tokens.pairs} for _, tokens in files]
     holders = Counter(tag for own in tags for tag in own)
-    apart, alike = {}, {}
+    apart: dict[Path, int] = {}
+    alike: dict[Path, int] = {}
     for (path, tokens), own in zip(files, tags, strict=True):
         if own:
             (alike if any(holders[tag] > 1 for tag in own) else apart)[path] = len(tokens.items)
