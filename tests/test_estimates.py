@@ -70,3 +70,25 @@ def test_a_stop_under_the_papers_method_gives_way_to_a_flat_end(tmp_path):
         run = store.runs.iloc[0]
     assert run["status"] == "stopped" and run["param_c"] - run["param_a"] * 1e6 ** -run["param_b"] > 95
     assert run["at_1000000"] == pytest.approx(92.6)
+
+
+STEPS = np.arange(1.0, 121)
+
+
+@pytest.mark.parametrize(
+    ("kind", "scores", "low", "high"),
+    [
+        ("reward", np.where(STEPS < 90, 200 * (1 - np.exp(-STEPS / 10)), 10), 5, 15),
+        ("percent", 80 - 30 * STEPS**-0.8 - 0.1 * STEPS, 60, 74),
+        ("loss", np.where(STEPS < 70, 2 + 1 / STEPS, 1.2), 1.15, 1.25),
+    ],
+    ids=["collapsed", "falling", "stepped"],
+)
+def test_an_estimate_follows_an_end_that_the_trend_misses(kind, scores, low, high, tmp_path):
+    with pa.run_sweep(pa.Curves(STEPS, scores, kind), tmp_path / "sweep.h5", at=600) as store:
+        assert low < store.runs["at_600"].item() < high
+
+
+def test_one_last_spike_makes_no_plateau():
+    losses = np.where(STEPS < 120, 0.5 + 3 * STEPS**-0.6, 900)
+    assert pa.fit_traces(pa.Curves(STEPS, losses, "loss")).stop(min_gain=0.01).status[0] != "plateau"

@@ -27,7 +27,6 @@ from postacc_jax.store.selection import SelectedRuns
 from postacc_jax.store.text import ranking_lines, run_lines
 from postacc_jax.traces import (
     REASONS,
-    ROWS,
     Limit,
     PlausibleScores,
     Stop,
@@ -36,6 +35,7 @@ from postacc_jax.traces import (
     dictates_asymptote,
     outcome_lines,
 )
+from postacc_jax.wording import SHOWN
 
 Rows = slice | Int[np.ndarray, " run"]
 _SETTINGS = (*Scheme._fields, *Settings._fields)
@@ -280,7 +280,7 @@ class Store(Result):
         counts: Counter[str] = Counter()
         for runs in self.run_batches(["status"]):
             counts.update(runs["status"].value_counts().to_dict())
-        first = self.plausible_runs(slice(ROWS))
+        first = self.plausible_runs(slice(SHOWN))
         lines = run_lines(first, self.keys.nlevels, self.run_count, self.kind, self.settings)
         return "\n".join([*lines, "", *outcome_lines(counts), *ranking_lines(self.ranking, self.settings)])
 

@@ -11,7 +11,8 @@ from jaxtyping import Int, Shaped
 
 from postacc_jax.curves import Result
 from postacc_jax.store.text import run_lines
-from postacc_jax.traces import ROWS, Stop, outcome_lines
+from postacc_jax.traces import Stop, outcome_lines
+from postacc_jax.wording import SHOWN
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,5 +34,5 @@ class SelectedRuns(Result):
 
     def __str__(self) -> str:
         runs = self.to_frame()
-        lines = run_lines(runs.head(ROWS), self.keys.nlevels, len(runs), self.curves.kind, self.settings)
+        lines = run_lines(runs.head(SHOWN), self.keys.nlevels, len(runs), self.curves.kind, self.settings)
         return "\n".join([*lines, "", *outcome_lines(Counter(runs["status"]))])

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from postacc_jax.store.runs import SETTING_COLUMNS, size_column
-from postacc_jax.traces import ROWS, curve_table
-from postacc_jax.wording import amount, cell, score
+from postacc_jax.traces import curve_table
+from postacc_jax.wording import SHOWN, amount, cell, score
 
 
 def varying_settings(sweep: Mapping[str, Any]) -> list[str]:
@@ -48,7 +48,7 @@ def ranking_lines(ranking: pd.DataFrame, sweep: Mapping[str, Any]) -> list[str]:
     varying = [name for name in varying_settings(sweep) if name in ranking]
     if not varying or ranking.empty:
         return []
-    shown = ranking.head(ROWS)
+    shown = ranking.head(SHOWN)
     specs = {"mean_rank": ".2f", "median_error": ".3g", "mean_error": ".3g", "wins": ","}
     numbers = {name.replace("_", " "): [cell(v, spec) for v in shown[name]] for name, spec in specs.items()}
     names = shown[list(dict.fromkeys(["pattern", *varying]))]

@@ -2,15 +2,14 @@
 
 from postacc_jax.traces.axes import AnyCurves, beside_curves, fetch, flat_axis, send
 from postacc_jax.traces.fit import fit_traces
-from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote, is_papers_run, score_range
+from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote, score_range
 from postacc_jax.traces.result import Traces, Unloaded, checked_sizes
 from postacc_jax.traces.shapes import scores_at
 from postacc_jax.traces.stopping import REASONS, Limit, Stop, outcome_lines
-from postacc_jax.traces.text import ROWS, curve_table
+from postacc_jax.traces.text import curve_table
 
 __all__ = [
     "REASONS",
-    "ROWS",
     "AnyCurves",
     "Limit",
     "PlausibleScores",
@@ -24,7 +23,6 @@ __all__ = [
     "fetch",
     "fit_traces",
     "flat_axis",
-    "is_papers_run",
     "outcome_lines",
     "score_range",
     "scores_at",

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from postacc_jax.curves import Curves
 from postacc_jax.parallel import once_for_each
 from postacc_jax.traces.axes import AnyCurves, beside_curves, fetch, flat_axis
-from postacc_jax.traces.recent import RecentObservations, recent_observations
+from postacc_jax.traces.recent import TAIL, RecentObservations, recent_observations
 
 PerCurve = Float[np.ndarray, " curve"]
 Rows = Int[np.ndarray, "..."]  # the curve of each score; they are broadcast together
@@ -38,16 +38,12 @@ def dictates_asymptote(pattern: Any, anchor: float) -> bool:
     return anchor > 0 or getattr(pattern, "asymptote", None) == "bound"
 
 
-def is_papers_run(anchor: Any, recency: Any, stopped: Any) -> Any:
-    """Such a run's estimates are those of the paper's tables, which test them against the later observations."""
-    return (anchor == 1) & (recency == 0) & stopped
-
-
 class PlausibleScores(NamedTuple):
     """The scores that do not contradict some curves' bounds, flat ends or divergence.
 
     An end is flat if it is a plateau, or its last doubling gained at most a point. From there on, plausible
     scores lie within a point of those observed in it, plus twice their pace for each of the next 8 doublings.
+    After a step up or down, the flat end is only the last fifth of the sizes.
     """
 
     low: PerCurve
@@ -76,16 +72,10 @@ class PlausibleScores(NamedTuple):
         drift = 2 * self.pace[rows] * doublings
         return (scores < self.flat_low[rows] - drift) | (scores > self.flat_high[rows] + drift)
 
-    def estimate(
-        self, rows: Rows, sizes: Float[np.ndarray, "..."], scores: Scores, exact: Any = False
-    ) -> Scores:
-        """A trend's scores at some sizes. Where one contradicts a flat end, the level of that end replaces it.
-
-        The scores that must stay `exact` are only kept within the bounds.
-        """
+    def estimate(self, rows: Rows, sizes: Float[np.ndarray, "..."], scores: Scores) -> Scores:
+        """A trend's scores at some sizes. Where one contradicts a flat end, the level of that end replaces it."""
         ahead = np.clip(np.log2(sizes / self.last_size[rows]), 0, _MOST_AHEAD)
         contradicts = (sizes >= self.flat_from[rows]) & self._contradicts(rows, ahead, scores)
-        contradicts &= np.logical_not(exact)
         scores = self.clip(rows, np.where(contradicts, self.level[rows], scores))
         return np.where(self.diverged[rows] | np.isinf(scores), np.nan, scores)
 
@@ -103,18 +93,29 @@ def _plausible_scores(curves: AnyCurves, recent: RecentObservations) -> Plausibl
     xp, gain, last_size = axis.xp, ends.change / ends.reach, axis.pick(curves.size, axis.last)
     flat = (axis.count > 1) & (recent.plateau | (gain <= _FLAT * ends.point))
     begin = xp.where(recent.plateau, ends.last_two_doublings, ends.last_doubling)
-    lowest, highest = (axis.reduce(name, curves.score, begin, axis.end) for name in ("minimum", "maximum"))
+    (lowest, highest), (tail_low, tail_high) = (
+        [axis.reduce(name, curves.score, first, axis.end) for name in ("minimum", "maximum")]
+        for first in (begin, ends.tail)
+    )
+    tail_pace = (tail_high - tail_low) / TAIL
+    stepped = (axis.end - ends.tail >= 4) & (xp.abs(gain) > xp.maximum(_FLAT * ends.point, 8 * tail_pace))
+    flat, lowest, highest = (
+        flat | stepped,
+        xp.where(stepped, tail_low, lowest),
+        xp.where(stepped, tail_high, highest),
+    )
+    pace = xp.maximum(xp.maximum(gain, 2 * ends.half_mean_change / ends.reach), 0)
     of_flat_ends = {
-        "flat_from": last_size / xp.exp2(xp.where(recent.plateau, 2, ends.reach)),
+        "flat_from": last_size / xp.exp2(xp.where(stepped, TAIL, xp.where(recent.plateau, 2, ends.reach))),
         "flat_low": lowest - _FLAT * ends.point,
         "flat_high": highest + _FLAT * ends.point,
-        "pace": xp.maximum(xp.abs(gain), xp.abs(2 * ends.half_mean_change / ends.reach)),
+        "pace": xp.where(stepped, tail_pace, pace),
     }
     low, high = score_range(curves)
     return PlausibleScores(
         low=low,
         high=high,
-        level=curves.scale.mirror(ends.level),
+        level=xp.where(stepped, (tail_low + tail_high) / 2, curves.scale.mirror(ends.level)),
         last_size=last_size,
         **{name: xp.where(flat, values, np.nan) for name, values in of_flat_ends.items()},
     )

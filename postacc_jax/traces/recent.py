@@ -15,6 +15,7 @@ from postacc_jax.traces.axes import AnyCurves, CurveArray, FlatArray, Places, be
 from postacc_kernels.backend import AnyArray, namespace
 
 PLATEAU = 0.5  # points over two doublings
+TAIL = 0.32  # doublings: the last fifth of the sizes
 
 
 def reach(doublings: AnyArray) -> AnyArray:
@@ -43,6 +44,7 @@ class Ends(NamedTuple):
     half_mean_change: CurveArray  # of the mean, likewise
     last_doubling: CurveArray  # its first observation, on the flat axis
     last_two_doublings: CurveArray
+    tail: CurveArray
 
 
 class RecentObservations(NamedTuple):
@@ -124,6 +126,7 @@ class _Lines:
             half_mean_change=half_mean_change,
             last_doubling=since(reach(span)),
             last_two_doublings=since(2.0),
+            tail=since(TAIL),
         )
 
     def plateau(self, ends: Ends) -> CurveArray:
@@ -131,9 +134,8 @@ class _Lines:
         possible, count = axis.pick(self.doublings, axis.last) >= 2, axis.end - ends.last_two_doublings
         begin = xp.minimum(ends.last_two_doublings, axis.last - 1)  # sizes may be more than fourfold apart
         bends = axis.difference(axis.difference(self.score))
-        noise = xp.sqrt(
-            axis.reduce("add", bends * bends, xp.maximum(begin, axis.start + 2), axis.end) / 6 / count
-        )
+        # Of normal noise, a bend's mean size is 1.95 deviations. Squares would let one spike hide any change.
+        noise = axis.reduce("add", xp.abs(bends), xp.maximum(begin, axis.start + 2), axis.end) / 1.95 / count
         allowed = xp.maximum(PLATEAU * ends.point, xp.where(count >= 8, 8 * noise / xp.sqrt(count), 0.0))
 
         def mean(places: Places) -> AnyArray:
@@ -151,7 +153,7 @@ class _Lines:
 def _observe(curves: AnyCurves) -> RecentObservations:
     lines, axis = _Lines(curves), flat_axis(curves)
     empty = Ends._make([np.nan] * len(Ends._fields))._replace(
-        last_doubling=axis.end, last_two_doublings=axis.end
+        last_doubling=axis.end, last_two_doublings=axis.end, tail=axis.end
     )
     ends = axis.only(axis.count > 0, lines.ends, empty)
     return RecentObservations(

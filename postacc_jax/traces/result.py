@@ -19,9 +19,9 @@ from postacc_jax.traces.plausible import PlausibleScores, dictates_asymptote
 from postacc_jax.traces.rule import StoppingRule
 from postacc_jax.traces.shapes import scores_at
 from postacc_jax.traces.stopping import Limit, Stop
-from postacc_jax.traces.text import ROWS, curve_table
+from postacc_jax.traces.text import curve_table
 from postacc_jax.traces.uncertainty import standard_errors
-from postacc_jax.wording import amount, score
+from postacc_jax.wording import SHOWN, amount, score
 
 Padded = Float[np.ndarray, "curve level"]
 
@@ -194,7 +194,7 @@ class Traces(Result):
 
     def __str__(self) -> str:
         """Each curve's last trend."""
-        shown = self[:ROWS]
+        shown = self[:SHOWN]
         last, kind = shown.curves.layout.last, self.curves.kind
         status = [Status(code).name.lower() for code in pick(shown.trends.status, last, Status.TOO_FEW.value)]
         status = np.where(shown.curves.diverged, "diverged", status).tolist()

@@ -13,8 +13,8 @@ from jaxtyping import Float, Int
 from postacc_jax.curves import Result
 from postacc_jax.errors import InputError
 from postacc_jax.solvers import checked_number
-from postacc_jax.traces.text import ROWS, curve_table
-from postacc_jax.wording import amount
+from postacc_jax.traces.text import curve_table
+from postacc_jax.wording import SHOWN, amount
 from postacc_kernels.backend import AnyArray, namespace
 
 # Each status, what it means and what to do. A store holds its place here, plus one: add new ones at the end.
@@ -23,7 +23,10 @@ _STATUSES = {
         "the trend's slope has come under the limit",
         "For whether to go on, ask the forecast: judge, or postacc forecast.",
     ),
-    "too_few": ("there are fewer observations than the pattern has parameters", "Measure more sizes."),
+    "too_few": (
+        "there are fewer observations than the pattern has parameters",
+        "For a CLevel, measure more sizes.",
+    ),
     "not_applicable": ("the pattern is not defined for these sizes or this kind", "Choose another pattern."),
     "plateau": (
         "the observations have been flat for two doublings",
@@ -35,14 +38,17 @@ _STATUSES = {
     ),
     "no_valid_trend": (
         "the trend sits on a limit of its range, as when the curve has not begun to bend, or was not found",
-        "Measure larger sizes, or try another pattern.",
+        "For a CLevel, measure larger sizes, or try another pattern.",
     ),
-    "still_gaining": ("the trend's slope is above the limit", "Measure larger sizes to reach a CLevel."),
-    "beyond_bound": ("the asymptote passes the bound", "Measure larger sizes, or try another pattern."),
-    "no_prediction_level": ("the trends have not begun to settle", "Measure larger sizes."),
+    "still_gaining": ("the trend's slope is above the limit", "For a CLevel, measure larger sizes."),
+    "beyond_bound": (
+        "the asymptote passes the bound",
+        "For a CLevel, measure larger sizes, or try another pattern.",
+    ),
+    "no_prediction_level": ("the trends have not begun to settle", "For a CLevel, measure larger sizes."),
     "too_short": (
         "the sizes span less than 16-fold, or less than 256-fold with little rise",
-        "Measure smaller or larger sizes.",
+        "For a CLevel, measure smaller or larger sizes.",
     ),
     "too_noisy": (
         "the rise is under 10 times the noise",
@@ -50,11 +56,11 @@ _STATUSES = {
     ),
     "unsteady": (
         "the last doubling's observations disagree with the trend, or are in a dip",
-        "Measure another doubling.",
+        "For a CLevel, measure another doubling.",
     ),
     "levelled_off": (
         "the last doubling's observations are flat, but the trend does not follow them",
-        "Measure another doubling, or try an S-shaped pattern such as mmf4.",
+        "For a CLevel, measure another doubling, or try an S-shaped pattern such as mmf4.",
     ),
     "diverged": (
         "the scores ended in NaN or infinity",
@@ -143,7 +149,7 @@ class Stop(Result):
         return self.curves.key_frame(self.columns)
 
     def __str__(self) -> str:
-        shown = self[:ROWS]
+        shown = self[:SHOWN]
         sizes = {"CLevel": shown.size, "level": shown.level, "last size": shown.curves.last_size}
         numbers = {name: [amount(value) for value in values] for name, values in sizes.items()}
         runs = curve_table(shown.curves.key_frame({"status": shown.status}), numbers, len(self), "run")

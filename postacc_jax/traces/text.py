@@ -6,8 +6,6 @@ import pandas as pd
 
 from postacc_jax.wording import cell, printable, table
 
-ROWS = 40  # of a printed table
-
 
 def curve_table(names: pd.DataFrame, numbers: Mapping[str, Sequence[str]], total: int, noun: str) -> str:
     """The first rows of `total`: columns that name them, then numbers. Long names are cut if they stay apart."""
