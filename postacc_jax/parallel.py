@@ -21,7 +21,6 @@ from postacc_kernels import backend
 T = TypeVar("T")
 R = TypeVar("R")
 _thread = threading.local()
-_HOST_BLOCK = 1 << 14
 
 
 def _jax_has_started() -> bool:
@@ -129,7 +128,8 @@ def on_host(fn: Callable[..., Any], arrays: Sequence[Any]) -> Any:
     """`in_blocks` on the CPU, for a function that takes less time than sending its arrays elsewhere."""
     refuse_fork()
     with jax.default_device(backend.host()):
-        return in_blocks(fn, arrays, _HOST_BLOCK)
+        row = math.prod(jax.tree.leaves(arrays)[0].shape[1:])
+        return in_blocks(fn, arrays, backend.CPU.block // math.isqrt(row))
 
 
 def once_for_each(make: Callable[..., R]) -> Callable[..., R]:

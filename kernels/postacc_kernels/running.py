@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from postacc_kernels.backend import AnyArray, compiled, materialize
 
+T = TypeVar("T")
 Carry = TypeVar("Carry")
 
 
@@ -31,6 +32,10 @@ def accumulate(
     if len(term) > 1:
         factor, term = lax.associative_scan(lambda a, b: (a[0] * b[0], chain(a[1], *b)), (factor, term))
     return chain(carried, factor, term)
+
+
+def running_sum(carried: Float[Array, "1 ..."], term: Float[Array, "row ..."]) -> Float[Array, "row ..."]:
+    return carried + (term if len(term) == 1 else jnp.cumsum(term, axis=0))
 
 
 def accumulate_series(
@@ -80,6 +85,19 @@ def running_mean(
     return jnp.where(first, step, carried + new * step), step
 
 
+def take_rows(arrays: T, first: Array, count: int, axis: int = 0) -> T:
+    return jax.tree.map(
+        lambda v: lax.dynamic_slice_in_dim(v, first, count, axis, allow_negative_indices=False), arrays
+    )
+
+
+def put_rows(arrays: T, rows: T, first: Array) -> T:
+    def put(kept: Array, new: Array) -> Array:
+        return lax.dynamic_update_slice_in_dim(kept, new, first, 0, allow_negative_indices=False)
+
+    return jax.tree.map(put, arrays, rows)
+
+
 def scan_rows(
     step: Callable[[Carry, Any], tuple[Carry, Any]],
     stride: int,
@@ -91,22 +109,13 @@ def scan_rows(
 ) -> tuple[Carry, Any]:
     """Feeds the first `rows` of the inputs to `step`, `stride` at a time, and writes its results to `out`.
 
-    `step` returns the state after each of its rows, or after the last. A result has a row for each of its rows,
-    or one for them all.
+    `step` returns the state after each of its rows.
     """
 
     def body(turn: Array, carried: tuple[Carry, Any]) -> tuple[Carry, Any]:
-        def take(values: Array) -> Array:
-            return lax.dynamic_slice_in_dim(values, turn * stride, stride, axis, allow_negative_indices=False)
-
-        def put(kept: Array, new: Array) -> Array:
-            return lax.dynamic_update_slice_in_dim(
-                kept, new, turn * len(new), 0, allow_negative_indices=False
-            )
-
         state, out = carried
-        states, results = step(state, jax.tree.map(take, inputs))
-        return jax.tree.map(lambda v: v[-1:], states), jax.tree.map(put, out, results)
+        states, results = step(state, take_rows(inputs, turn * stride, stride, axis))
+        return jax.tree.map(lambda v: v[-1:], states), put_rows(out, results, turn * stride)
 
     return lax.fori_loop(0, -(-rows // stride), body, (state, out))
 

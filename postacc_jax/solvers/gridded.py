@@ -4,7 +4,6 @@ The kernels fit every trend, and give the few that need more work a refit code (
 error is summed from the residuals. What that does not settle goes to the general solver.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -37,20 +36,27 @@ _REFIT_GROUP = 1 << 16  # observations that a thread refits at a time
 _SUMMED_LEVELS = 256  # past these, a refit on compressed observations costs less than summing residuals
 
 
-class _Step(NamedTuple):
-    """A kernel's step that gives trends. Unlike a closure it is hashed by value, so it compiles once."""
+class _Report(NamedTuple):
+    """Turns a kernel's fits into trends. Unlike a closure it is hashed by value, so a kernel compiles once."""
 
-    kernel: Callable[..., tuple[scanning.ScanState, Fit, Array]]
-    grid: ShapeGrid
     family: Family
+
+    def __call__(self, fit: Fit, code: Array, objective: Objective) -> tuple[Trends, Array]:
+        trends = self.family.report(fit, objective.target)
+        absent = (trends.status == Status.TOO_FEW.value) | (trends.status == Status.NOT_APPLICABLE.value)
+        return trends, jnp.where(absent, 0, code)
+
+
+class _Scan(NamedTuple):
+    grid: ShapeGrid
+    report: _Report
 
     def __call__(
         self, state: scanning.ScanState, points: Points, objective: Objective
     ) -> tuple[scanning.ScanState, tuple[Trends, Array]]:
-        state, fit, refit = self.kernel(self.grid, objective, state, points)
-        trends = self.family.report(fit, objective.target)
-        absent = (trends.status == Status.TOO_FEW.value) | (trends.status == Status.NOT_APPLICABLE.value)
-        return state, (trends, jnp.where(absent, np.uint8(0), refit))
+        state, fit, code = scanning.step(self.grid, objective, state, points)
+        trends, code = self.report(fit, code, objective)
+        return state, (trends, code.astype(np.uint8))
 
 
 def _run_kernels(
@@ -61,7 +67,7 @@ def _run_kernels(
     objective = Objective(
         target=curves.scale.target, anchor=family.anchor(settings), recency=settings.recency or None
     )
-    scan, track = (_Step(kernel.step, grid, family) for kernel in (scanning, tracking))
+    scan, track = _Scan(grid, _Report(family)), partial(tracking.track_block, grid, _Report(family))
     state = partial(scanning.state_shapes, grid)
     if grid.squares and is_worth_tracking(curves.layout):
         kernels = GridKernels(state=state, scan=scan, track=track, like=like, objective=objective)

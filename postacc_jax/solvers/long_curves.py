@@ -9,9 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
 
 from postacc_jax.curves import Curves, Index, Ragged
 from postacc_jax.parallel import in_parallel, padded, worker_count
@@ -21,41 +19,20 @@ from postacc_kernels import backend
 from postacc_kernels.backend import AnyArray
 from postacc_kernels.grid.scanning import ScanState
 from postacc_kernels.grid.sums import Objective
-from postacc_kernels.grid.tracking import SEGMENT, UNSURE, VOID
-from postacc_kernels.running import Points, scan_block
+from postacc_kernels.grid.tracking import SEGMENT, Tracked
+from postacc_kernels.running import scan_block
 
 LEAST_TRACKED = 1 << 14  # trends; under that, tracking saves milliseconds and takes seconds to compile
 
 
 class GridKernels(NamedTuple):
-    """Steps whose results are trends and their refit codes, and the type of one such result."""
+    """A scan's results are trends and their refit codes, and `like` has the type of one."""
 
     state: Callable[[int], ScanState]  # the shapes of a state of some width
     scan: Hashable
-    track: Callable[..., tuple[ScanState, tuple[Trends, Array]]]
+    track: Callable[..., tuple[ScanState, Tracked]]
     like: tuple[Trends, np.ndarray]
     objective: Objective
-
-
-class _Tracked(NamedTuple):
-    """A tracked block."""
-
-    trends: Trends
-    unsure: Int[AnyArray, "segment lane"]  # the first row of the segment that needs a scan, or SEGMENT
-    void: Int[AnyArray, "segment lane"]  # the first from which the state is lost too
-    states: ScanState  # before each segment
-
-
-class _TrackSegment(NamedTuple):
-    track: Callable[..., tuple[ScanState, tuple[Trends, Array]]]
-
-    def __call__(self, state: ScanState, points: Points, objective: Objective) -> tuple[ScanState, _Tracked]:
-        after, (trends, code) = self.track(state, points, objective)
-        row = np.arange(SEGMENT, dtype=np.uint8)[:, None]
-        unsure, void = (
-            jnp.where(code >= least, row, SEGMENT).min(0, keepdims=True) for least in (UNSURE, VOID)
-        )
-        return after, _Tracked(trends=trends, unsure=unsure, void=void, states=state)
 
 
 def _group_lanes(chosen: Index, length: Index, threads: int = 1) -> list[tuple[int, Index]]:
@@ -135,15 +112,17 @@ class _Lanes:
                 self.waiting = self.waiting.select(slice(0))
 
     def mend(
-        self, before: ScanState, after: ScanState, block: _Tracked, at: Positions, end: Rows
+        self, before: ScanState, after: ScanState, block: Tracked, at: Positions, end: Rows
     ) -> ScanState:
         """Has the rows scanned that tracking could not vouch for. Gives the true state after the block."""
         first_row = np.arange(0, end.max(), SEGMENT)[:, None]
-        unsure, void = (rows[: len(first_row)] for rows in jax.device_get((block.unsure, block.void)))
+        unsure, void = (
+            rows[: len(first_row)].astype(int) for rows in jax.device_get((block.unsure, block.void))
+        )
         lost = np.minimum(np.where(void < SEGMENT, first_row + void, end).min(axis=0), end)
         sound = np.minimum(lost - first_row, SEGMENT)
         segment, lane = which = np.nonzero(unsure < sound)
-        spans = _Spans(at=at[lane] + segment * SEGMENT, begin=unsure[which].astype(int), end=sound[which])
+        spans = _Spans(at=at[lane] + segment * SEGMENT, begin=unsure[which], end=sound[which])
         self.postpone(block.states, segment, lane, spans)
         if len(lanes := np.flatnonzero(lost < end)):
             for part, state in self.scan_some(before, lanes, _Spans(at, lost, end).select(lanes)):
@@ -158,23 +137,22 @@ class _Lanes:
         block = self.empty_block() if left.max() > rows else None
         while block and left.max() > rows:
             at, left = np.where(left > rows, at + rows, at), np.maximum(left - rows, 0)
-            end, step = np.minimum(left, rows), _TrackSegment(kernels.track)
-            points = buffer.read(at)
-            after, block = scan_block(step, SEGMENT, state, block, points, int(end.max()), kernels.objective)
-            buffer.write(at, (block.trends, None), begin, end)
+            end = np.minimum(left, rows)
+            after, block = kernels.track(state, block, buffer.read(at), int(end.max()), kernels.objective)
+            buffer.write(at, (block.results, None), begin, end)
             state = self.mend(state, after, block, at, end)
         if self.waiting_states and len(self.waiting.at):
             self.scan_some(self.waiting_states, np.arange(len(self.waiting.at)), self.waiting)
 
-    def empty_block(self) -> _Tracked:
-        buffer, (trend, code), segments = self.buffer, self.kernels.like, self.buffer.rows // SEGMENT
+    def empty_block(self) -> Tracked:
+        buffer, (trend, _), segments = self.buffer, self.kernels.like, self.buffer.rows // SEGMENT
         state = jax.tree.map(
             lambda part: jax.ShapeDtypeStruct(part.shape[1:], part.dtype), self.kernels.state(self.width)
         )
-        return _Tracked(
-            trends=buffer.zeros(trend, buffer.rows, self.width),
-            unsure=buffer.zeros(code, segments, self.width),
-            void=buffer.zeros(code, segments, self.width),
+        return Tracked(
+            results=buffer.zeros(trend, buffer.rows, self.width),
+            unsure=buffer.zeros(np.zeros(()), segments, self.width),
+            void=buffer.zeros(np.zeros(()), segments, self.width),
             states=buffer.zeros(state, segments),
         )
 

@@ -60,13 +60,14 @@ class _Runs(NamedTuple):
 def _mape(curves: AnyCurves, family: Family, runs: _Runs) -> Float[AnyArray, " run"]:
     """`metrics.mape` of each run's trend, within the bounds."""
     axis = flat_axis(curves)
-    xp, levels = axis.xp, axis.stretches(runs.begin, runs.end)
-    estimate = scores_at(family, curves.scale, list(map(levels.spread, runs.params)), curves.size[levels.at])
-    estimate = xp.clip(estimate, levels.spread(runs.low), levels.spread(runs.high))
-    observed = curves.score[levels.at]
-    errors = xp.abs((estimate - observed) / observed)
-    counted = ~xp.isnan(estimate) & (observed != 0)
-    return 100 * levels.reduce("add", xp.where(counted, errors, 0.0)) / levels.reduce("add", counted)
+    xp, levels = axis.xp, axis.terms(runs.begin, runs.end)
+    estimate = scores_at(
+        family, curves.scale, list(map(levels.spread, runs.params)), levels.take(curves.size)
+    )
+    estimate = xp.minimum(xp.maximum(estimate, levels.spread(runs.low)), levels.spread(runs.high))
+    observed = levels.take(curves.score)
+    total, count = levels.sum(xp.abs((estimate - observed) / observed), ~xp.isnan(estimate) & (observed != 0))
+    return 100 * total / count
 
 
 def scores(curves: Curves, traces: Traces, stop: Stop, window: Window) -> dict[str, PerCurve]:

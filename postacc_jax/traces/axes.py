@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
+from numpy.lib.stride_tricks import sliding_window_view
 
 from postacc_jax.curves import Curves, Ragged, pick
 from postacc_jax.parallel import on_host
@@ -25,6 +26,7 @@ AnyCurves = Curves | DeviceCurves
 FlatArray = Shaped[AnyArray, " flat"]
 CurveArray = Shaped[AnyArray, " curve"]
 
+_ROW = 64  # observations
 _IDENTITY = {"add": 0.0, "maximum": -np.inf, "minimum": np.inf}
 
 
@@ -48,8 +50,40 @@ class HostStretches:
     def places(self) -> Places:
         return Places(self.at, self.layout.owner)
 
+    def take(self, flat: np.ndarray) -> np.ndarray:
+        return flat[self.at]
+
     def reduce(self, operation: str, values: np.ndarray) -> np.ndarray:
         return HostAxis(self.layout).reduce(operation, values, self.layout.start, self.layout.end)
+
+    def sum(self, values: np.ndarray, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the chosen values of each stretch, and their number."""
+        return self.layout.sum(np.where(where, values, 0.0)), self.layout.sum(where)
+
+
+class HostRows:
+    """Long stretches, cut into rows. A row is one copy, and needs a curve's values only once."""
+
+    def __init__(self, begin: np.ndarray, end: np.ndarray, total: int) -> None:
+        self.rows = rows = Ragged(-(-np.maximum(end - begin, 0) // _ROW))
+        first = rows.spread(begin) + (rows.level - 1) * _ROW
+        self.first = np.minimum(first, total - _ROW)
+        column = np.arange(_ROW, dtype=np.int8)
+        low, high = (
+            np.minimum(edge - self.first, _ROW).astype(np.int8) for edge in (first, rows.spread(end))
+        )
+        self.inside = (column >= low[:, None]) & (column < high[:, None])
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        return self.rows.spread(values)[:, None]
+
+    def take(self, flat: np.ndarray) -> np.ndarray:
+        return sliding_window_view(flat, _ROW)[self.first]
+
+    def sum(self, values: np.ndarray, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        where = where & self.inside
+        count = np.einsum("ij->i", where.view(np.int8))
+        return self.rows.sum(np.einsum("ij->i", np.where(where, values, 0.0))), self.rows.sum(count)
 
 
 class HostAxis:
@@ -87,6 +121,12 @@ class HostAxis:
             return HostStretches(whole, at)
         kept, at = whole.thin(most)
         return HostStretches(kept, at + kept.spread(begin - whole.start))
+
+    def terms(self, begin: np.ndarray, end: np.ndarray) -> HostStretches | HostRows:
+        """Stretches to `take` values from and to `sum`, in whatever shape that is quickest."""
+        length = np.maximum(end - begin, 0)
+        long = length.sum() > 2 * _ROW * np.count_nonzero(length)
+        return HostRows(begin, end, self.layout.total) if long else self.stretches(begin, end)
 
     def searcher(self, keys: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Finds the first of the rising `keys` that is at least a value."""
@@ -157,9 +197,8 @@ class DeviceStretches(NamedTuple):
     def places(self) -> Places:
         return self.axis.everywhere
 
-    @property
-    def at(self) -> slice:
-        return slice(None)
+    def take(self, flat: FlatArray) -> FlatArray:
+        return flat
 
     def spread(self, values: CurveArray) -> FlatArray:
         return self.axis.spread(values)
@@ -168,6 +207,9 @@ class DeviceStretches(NamedTuple):
         identity = _IDENTITY[operation]
         running = self.axis.accumulate(operation, jnp.where(self.inside, values, identity))
         return self.axis.pick(running, self.axis.last, identity)
+
+    def sum(self, values: FlatArray, where: FlatArray) -> tuple[CurveArray, CurveArray]:
+        return self.reduce("add", jnp.where(where, values, 0.0)), self.axis.count_where(self.inside & where)
 
 
 def _look_up(table: T, places: Places) -> T:
@@ -212,6 +254,11 @@ class DeviceAxis:
             inside &= -offset * most % jnp.maximum(whole, 1) < most
             count = jnp.minimum(count, most)
         return DeviceStretches(self, inside, count)
+
+    terms = stretches
+
+    def count_where(self, chosen: FlatArray) -> CurveArray:
+        return self.pick(self.accumulate("add", chosen.astype(np.int32)), self.last, 0)
 
     def searcher(self, keys: FlatArray) -> Callable[[AnyArray], AnyArray]:
         return functools.partial(jnp.searchsorted, keys)

@@ -37,7 +37,7 @@ class Trace(NamedTuple):
     """What does not depend on the limit."""
 
     gain: FlatArray  # the slope, in points for each doubling
-    weight: FlatArray  # of each trend's observations together
+    weight: FlatArray  # of each trend's observations together, where the first size's counts once
     prediction: CurveArray  # the trend at the level of prediction, on the flat axis, or -1
     rises: CurveArray
 
@@ -73,6 +73,9 @@ class _Examiner:
         rise = value - rising(self.axis.spread(self.first_size)) if self.kind.sign > 0 else None
         return self.kind.point(value, rise)
 
+    def growth(self, doublings: AnyArray) -> AnyArray:
+        return self.xp.exp2(self.recency * doublings)
+
     def trace(self) -> Trace:
         xp, axis, curves = self.xp, self.axis, self.curves
 
@@ -82,10 +85,10 @@ class _Examiner:
 
         prediction = axis.first(axis.start, axis.last, self.valid, settles)
         later = axis.stretches(prediction + 1, xp.where(prediction < 0, 0, axis.last), _PAIRS)
-        growth = xp.exp2(self.recency * self.recent.doublings)
+        growth = self.growth(self.recent.doublings)
         return Trace(
             gain=self.trends.slope * curves.size * (self.family.sign * math.log(2) / self.point()),
-            weight=axis.running_sum(growth if curves.weight is None else growth * curves.weight) / growth,
+            weight=axis.running_sum(growth if curves.weight is None else growth * curves.weight),
             prediction=prediction,
             rises=later.reduce("add", ~self.shape(later.places).descends) / later.count,
         )
@@ -99,7 +102,8 @@ class _Guards:
         shape, (at, curve), trends, kind = self.shape, places, examiner.trends, examiner.kind
         level = at + 1 - examiner.axis.start[curve]
         squares = trends.sse[at] - examiner.anchor * shape.gap**2
-        self.variance = variance = squares / trace.weight[at] * level / (level - len(trends.params))
+        weight = trace.weight[at] / examiner.growth(examiner.recent.doublings[at])
+        self.variance = variance = squares / weight * level / (level - len(trends.params))
         self.allowed = limit.gain(examiner.curves.size[at]) * shape.point
         self.span = span = examiner.recent.doublings[at] + 1e-9
         rise = shape.value - examiner.xp.maximum(shape.start, examiner.recent.ends.origin[curve])

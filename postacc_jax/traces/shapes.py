@@ -1,9 +1,11 @@
 """What a family's formula says of some trends. It takes NumPy's arrays, or JAX's inside a compiled function."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
@@ -26,8 +28,18 @@ def _scores(family: Family, target: Array, arrays: list[Array]) -> Array:
 def scores_at(family: Family, kind: Kind, params: list[AnyArray], size: ArrayLike) -> Float[AnyArray, "..."]:
     """Trends with these parameters at these sizes, all broadcast together."""
     xp = namespace(params[0])
-    arrays = xp.broadcast_arrays(xp.asarray(size, float), *params)
-    return _scores(family, kind.target, [values.ravel() for values in arrays]).reshape(arrays[0].shape)
+    size = xp.asarray(size, float)
+    shape = np.broadcast_shapes(size.shape, *(p.shape for p in params))
+    # Many sizes for each trend are worth a program of their own, which needs no copies of the parameters.
+    in_rows = (
+        all(p.shape[-1:] == (1,) for p in params) and shape[-1] in (8, 64) and math.prod(shape) > 1 << 16
+    )
+    row = shape[-1:] if in_rows else ()
+    arrays = [xp.broadcast_to(size, shape).reshape(-1, *row)]
+    arrays += [
+        xp.broadcast_to(p, (*shape[:-1], 1) if row else shape).reshape(-1, *(1,) * len(row)) for p in params
+    ]
+    return _scores(family, kind.target, arrays).reshape(shape)
 
 
 class Pairs(NamedTuple):
@@ -57,16 +69,16 @@ def shape_of(family: Family, kind: Kind, trends: Pairs) -> Shape:
     size, first, reach, now, then = trends
     target, (log_size, log_first) = jnp.asarray(kind.target), materialize((log(size), log(first)))
 
-    def at(doublings: Array | float, params: list[Array] = now) -> Array:
-        factor = 2.0**doublings if isinstance(doublings, float) else jnp.exp2(doublings)
+    def at(doublings: AnyArray, params: list[Array] = now) -> Array:
+        factor = np.exp2(doublings) if isinstance(doublings, float | np.ndarray) else jnp.exp2(doublings)
         return family.rising(size * factor, log_size + doublings * math.log(2), target, params)
 
     value, start = materialize((at(0.0), family.rising(first, log_first, target, now)))
     point = jnp.broadcast_to(kind.point(value, value - start), value.shape)
     # One evaluation on a further axis, since each is traced and compiled.
-    ahead = jnp.array(_AHEAD if family.model.limit else _AHEAD[:4], float)[:, None]
+    ahead = np.array(_AHEAD if family.model.limit else _AHEAD[:4], float)[:, None]
     excess = materialize(at(ahead, [p[None] for p in then]) - at(ahead, [p[None] for p in now]))
-    descends = (excess <= 1e-6 * point).all(axis=0)
+    descends = reduce(jnp.logical_and, [row <= 1e-6 * point for row in excess])
     gap = target - (at(math.inf) if family.model.limit else value)
     return Shape(
         point=point,

@@ -38,6 +38,12 @@ def terms(t: Lanes, y: Lanes, weight: Lanes) -> Moments:
     return weight * whole_powers(t, _OF_T) * whole_powers(y, _OF_Y)
 
 
+def totals(moments: Moments) -> tuple[Lanes, Lanes, Lanes]:
+    """Of the weight, of y and of its square."""
+    weight, _, _, _, _, y, _, _, yy = jnp.split(moments, len(_OF_T), axis=1)
+    return weight, y, yy
+
+
 def scatter(moments: Moments) -> Lanes:
     """The squared error of the best straight line."""
     weight, t, tt, _, _, y, ty, _, yy = jnp.split(moments, len(_OF_T), axis=1)

@@ -16,7 +16,7 @@ from typing import NamedTuple, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, UInt8
+from jaxtyping import Array, Float
 
 from postacc_kernels.backend import materialize
 from postacc_kernels.grid import interpolation
@@ -27,7 +27,7 @@ from postacc_kernels.model import Fit
 from postacc_kernels.powers import log
 from postacc_kernels.running import Points, accumulate, forward_fill
 
-RefitCode = UInt8[Array, "row lane"]
+RefitCode = Float[Array, "row lane"]  # a whole number
 INEXACT_SSE = 255  # no node has this code, since the last two are never scanned
 
 
@@ -47,13 +47,16 @@ def state_shapes(grid: ShapeGrid, lanes: int) -> ScanState:
     return ScanState(first_x=one, first_log_x=one, first_basis=seeds, length=one, sums=sums)
 
 
+def seed_basis(grid: ShapeGrid, x: Lanes, log_x: Lanes, first_x: Lanes) -> Nodes:
+    return grid.basis(x, log_x, grid.shape(jnp.asarray(grid.rate(grid.seeds, np))[None, :, None], first_x))
+
+
 def add(grid: ShapeGrid, objective: Objective, state: ScanState, points: Points, log_x: Lanes) -> ScanState:
     """The state after each row of the points, which are given as lanes."""
     x, y, w, first = points
     first_x = materialize(forward_fill(state.first_x, first, x))
     first_log_x = materialize(forward_fill(state.first_log_x, first, log_x))
-    seed_shapes = grid.shape(jnp.asarray(grid.rate(grid.seeds, np))[None, :, None], first_x)
-    seeds = materialize(grid.basis(x, log_x, seed_shapes))
+    seeds = materialize(seed_basis(grid, x, log_x, first_x))
     first_basis = materialize(forward_fill(state.first_basis, first, seeds))
     basis = grid.square_up(seeds / first_basis) if grid.squares else seeds
     return ScanState(
@@ -139,7 +142,7 @@ def to_parameters(
         first_x=first_x,
         first_log_x=first_log_x,
     )
-    return fit, refit.astype(jnp.uint8)
+    return fit, refit
 
 
 def step(

@@ -48,6 +48,17 @@ class Objective(NamedTuple):
         return materialize(jnp.exp(-self.recency * log_ratio))
 
 
+class Increments(NamedTuple):
+    """Plain weighted sums over some further points, of values less their means before those points."""
+
+    weight: Lanes
+    y: Lanes
+    yy: Lanes
+    basis: Nodes
+    squares: Nodes
+    products: Nodes  # of the basis and y
+
+
 class Sums(NamedTuple):
     log_x: Lanes  # of the last point
     weight: Lanes
@@ -82,6 +93,20 @@ class Sums(NamedTuple):
         )
         return materialize(
             Sums(log_x=log_x, weight=weight, mean_y=mean_y, var_y=var_y, mean=mean, var=var, cov=cov)
+        )
+
+    def plus(self, added: Increments, log_x: Lanes, discount: Lanes | float = 1.0) -> "Sums":
+        """The sums with further points, which must not far outweigh the earlier ones. All weights then shrink."""
+        weight = self.weight + added.weight
+        share = materialize(1 / weight)
+        return Sums(
+            log_x=log_x,
+            weight=discount * weight,
+            mean_y=self.mean_y + added.y * share,
+            var_y=discount * (self.var_y + added.yy - added.y * added.y * share),
+            mean=self.mean + added.basis * share,
+            var=discount * (self.var + added.squares - added.basis * added.basis * share),
+            cov=discount * (self.cov + added.products - added.basis * added.y * share),
         )
 
 
