@@ -36,7 +36,7 @@ def test_powers_are_rewritten_with_the_given_logarithm():
 def test_linear_parameters_are_found_in_the_jaxpr():
     ranges = dict.fromkeys("abc", (-9, 9))
     pattern = pa.Pattern("mine", lambda x, a, b, c: -(a * x**b / 2) + c - 1, ranges)
-    assert pattern.structure.model.linear == (0, 2), "structure._affine no longer knows the primitives' names"
+    assert pattern.structure.model.linear == (0, 2), "structure._terms no longer knows the primitives' names"
 
 
 def test_the_default_device_can_be_read():

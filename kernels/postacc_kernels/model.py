@@ -68,6 +68,15 @@ class RegressionModel(NamedTuple):
     limit: Callable[..., Array] | None
     bounds: tuple[Bounds, ...]
     linear: tuple[int, ...]  # those without bounds first
+    offset: int | None = None  # the linear parameter that is an additive constant
+    # (j, i) where the basis of linear[j], or for None the part without any, depends on nonlinear[i]'s coordinate
+    varying: tuple[tuple[int | None, int], ...] = ()
+
+    @property
+    def free_constant(self) -> int | None:
+        """The additive constant's place among the linear parameters, if there is one without bounds."""
+        free = self.offset is not None and self.bounds[self.offset].free
+        return self.linear.index(self.offset) if free else None
 
     @property
     def nonlinear(self) -> tuple[int, ...]:

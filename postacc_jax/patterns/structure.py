@@ -1,9 +1,10 @@
 """Finds out, by evaluating a declared function, which solver may fit it.
 
-`_affine` reads a jaxpr, like `postacc_kernels.powers`, and relies on the primitives' names add, sub, neg, mul and div.
+`_terms` reads a jaxpr, like `postacc_kernels.powers`, and relies on the primitives' names add, sub, neg, mul and div.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,8 @@ from postacc_kernels.grid.interpolation import MAX_NODES, STENCIL
 from postacc_kernels.model import RegressionModel
 
 _SAMPLES = 48
+# For each linear parameter, and for None as the part without one: the other parameters that its term depends on.
+Terms = dict[int | None, set[int]]
 
 
 class Structure(NamedTuple):
@@ -30,16 +33,48 @@ def _same(left: np.ndarray, right: np.ndarray | float, scale: np.ndarray | float
     return not (np.abs(left - right) > 1e-9 * scale).any()
 
 
-def _affine(program: Any, chosen: list[int]) -> bool:
-    """Whether a traced function only adds and scales its arguments at these places, counted from the end."""
-    degrees = {program.invars[i]: 1 for i in chosen}
+def _terms(program: Any, model: RegressionModel, linear: Sequence[int]) -> Terms | None:
+    """The terms of a traced function, or None unless it only adds and scales the `linear` parameters."""
+    params = dict(enumerate(program.invars[-len(model.bounds) :]))
+    found: dict[Any, Terms | None] = {params[i]: {i: set()} for i in linear}
+    for i in params.keys() - set(linear):
+        # A range that is a function moves its parameter with the ones before.
+        found[params[i]] = {None: set(range(i + 1)) - set(linear) if callable(model.bounds[i].low) else {i}}
+
+    def read(atom: Any) -> Terms | None:
+        return {None: set()} if isinstance(atom, Literal) else found.get(atom, {None: set()})
+
     for step in program.eqns:
-        inputs = [0 if isinstance(v, Literal) else degrees.get(v, 0) for v in step.invars]
-        name = step.primitive.name
-        scales = name == "mul" or (name == "div" and not inputs[1])
-        degree = max(inputs) if name in ("add", "sub", "neg") else sum(inputs) * (1 if scales else 2)
-        degrees.update(dict.fromkeys(step.outvars, degree))
-    return all(isinstance(v, Literal) or degrees.get(v, 0) <= 1 for v in program.outvars)
+        found.update(
+            dict.fromkeys(step.outvars, _combined(step.primitive.name, list(map(read, step.invars))))
+        )
+    return read(program.outvars[0])
+
+
+def _combined(primitive: str, inputs: list[Any]) -> Terms | None:
+    if None in inputs:
+        return None
+    affine = [terms for terms in inputs if set(terms) != {None}]
+    if primitive in ("add", "sub", "neg"):
+        keys = set().union(*inputs)
+        return {key: set().union(*(terms.get(key, ()) for terms in inputs)) for key in keys}
+    factor = set().union(*(terms[None] for terms in inputs if set(terms) == {None}))
+    if not affine:
+        return {None: factor}
+    if len(affine) == 1 and (primitive == "mul" or (primitive == "div" and set(inputs[1]) == {None})):
+        return {key: depends | factor for key, depends in affine[0].items()}
+    return None
+
+
+def _varying(programs: list[Any], model: RegressionModel) -> tuple[tuple[int | None, int], ...]:
+    """See `RegressionModel.varying`. Where the function's form does not show it, all terms may vary."""
+    found = [_terms(program, model, model.linear) for program in programs]
+    return tuple(
+        (j, i)
+        for j, key in [(None, None), *enumerate(model.linear)]
+        for i, parameter in enumerate(model.nonlinear)
+        if any(terms is None or parameter in terms.get(key, ()) for terms in found)
+    )
 
 
 def _with_linear(model: RegressionModel, linear: list[int]) -> RegressionModel:
@@ -56,11 +91,12 @@ def _with_linear(model: RegressionModel, linear: list[int]) -> RegressionModel:
         ) from error
     if not linear and not any(callable(bounds.low) for bounds in model.bounds):
         for i in (i for i in range(size) if not model.bounds[i].relative):
-            if all(_affine(program, [j - size for j in (*linear, i)]) for program in programs):
+            if all(_terms(program, model, [*linear, i]) for program in programs):
                 linear = [*linear, i]
     # Each bounded linear parameter triples the faces of the box to try, so those past three are iterated.
     free = [i for i in linear if model.bounds[i].free]
-    return model._replace(linear=(*free, *[i for i in linear if i not in free][:3]))
+    model = model._replace(linear=(*free, *[i for i in linear if i not in free][:3]))
+    return model._replace(varying=_varying(programs, model))
 
 
 @np.errstate(all="ignore")
@@ -107,6 +143,7 @@ def probe(model: RegressionModel, linear: list[int]) -> Structure:
         base = evaluate(none, shape)
         bases = {i: evaluate(v, shape) - base for i, v in zip(model.linear, unit, strict=True)}
         offset = next((i for i, basis in bases.items() if (np.abs(basis - 1) < 1e-9).all()), None)
+        model = model._replace(offset=offset)
         general = Structure(model, offset, None)
 
         amplitudes = [i for i in model.linear if i != offset]

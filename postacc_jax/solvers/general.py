@@ -1,193 +1,169 @@
 """Fits any pattern, at O(1) a trend.
 
 Each trend is a small problem on compressed observations. Early levels, and later ones at growing intervals,
-are searched from many starts. The levels between follow the optima of the last such level.
+are searched from many starts. The levels between follow the optima of the last such level. Of the late ones only
+the heads of segments do, and the rest of a segment is tracked.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Int
 
-from postacc_jax.curves import Curves
-from postacc_jax.parallel import in_blocks, in_parallel, worker_count
-from postacc_jax.solvers.descent import Descent, Starts, select
-from postacc_jax.solvers.problems import OCTAVE, CompressedPrefixes, ProblemBatch
-from postacc_jax.solvers.search import KEPT, TURNS, SearchStrategy, converge, distinct, explore
+from postacc_jax.curves import Curves, Index
+from postacc_jax.parallel import in_parallel, worker_count
+from postacc_jax.solvers.descent import Solver, Starts, searched_levels
+from postacc_jax.solvers.problems import OCTAVE, table_groups
+from postacc_jax.solvers.search import SearchStrategy, conclude, finishing, present, search
 from postacc_jax.solvers.settings import Settings
 from postacc_jax.solvers.trends import Family, Status, Trends
-from postacc_kernels.backend import compiled, materialize
-from postacc_kernels.general import panels, projection
-from postacc_kernels.general.levenberg import Solutions
-from postacc_kernels.model import Fit
+from postacc_kernels import backend
+from postacc_kernels.general import tracking
+from postacc_kernels.general.solutions import ABSENT, LEVEL, PENDING, ROUGH
 
-_GROUP = 1 << 16  # trends that a thread holds at a time
-_CHAIN = 16  # levels that follow one another in one job
-_PRECISE_LEVELS = 256  # past these a trend is within 1e-6 of its least error, which saves half the steps
+PRECISE_LEVELS = 256  # past these a trend is within `LATE_TOLERANCE` of its least error, and may be tracked
+LATE_TOLERANCE = 1e-6
+_SEGMENT = 33  # levels from one head to the next
 _SPANS = (OCTAVE, OCTAVE / 4, OCTAVE / 32)  # the panels' error falls with the eighth power of their span
 
 
-@cache
-def _searched_levels(first: int) -> Int[np.ndarray, " level"]:
-    levels = [first]
-    while levels[-1] < 1 << 40:
-        levels.append(
-            levels[-1] + max(1, levels[-1] // (10 if levels[-1] < 40 else 6 if levels[-1] < 150 else 2))
+class Schedule(NamedTuple):
+    """How the levels of some curves are fitted. It depends on a trend's level alone."""
+
+    behind: Int[np.ndarray, " flat"]  # levels since the last search; negative where no trend exists
+    late: Bool[np.ndarray, " flat"]
+    trackable: Bool[np.ndarray, " flat"]
+
+    @classmethod
+    def of(cls, solver: Solver) -> "Schedule":
+        searched, levels = searched_levels(len(solver.model.bounds)), np.arange(solver.level.max() + 1)
+        behind = (levels - searched[np.searchsorted(searched, levels, "right") - 1])[solver.level]
+        late = solver.level > PRECISE_LEVELS
+        affordable = tracking.feature_count(solver.model) <= tracking.MAX_FEATURES
+        return cls(
+            behind=behind,
+            late=late,
+            trackable=(solver.level > PRECISE_LEVELS + 1) & (behind > 0) & affordable,
         )
-    return np.array(levels)
 
 
-@compiled("family")
-def _assess(
+def segments(tracked: Bool[np.ndarray, " flat"]) -> tuple[Index, Index]:
+    """The trend before each run of tracked ones, and the run's length."""
+    edges = np.flatnonzero(np.diff(tracked, append=False))
+    return edges[::2], edges[1::2] - edges[::2]
+
+
+def _settle(solver: Solver, strategy: SearchStrategy, trends: Index, slots: Index, **source: int) -> None:
+    """Converges these solutions."""
+    late = solver.level[trends] > PRECISE_LEVELS
+    for part, tolerance in ((~late, strategy.tolerance), (late, max(strategy.tolerance, LATE_TOLERANCE))):
+        solver.run(finishing(tolerance, **source), trends[part], slots[part])
+
+
+def _narrow(solver: Solver, strategy: SearchStrategy, span: float) -> bool:
+    """Fits again, on narrower panels, the trends that bend too sharply for theirs. Says whether there were any."""
+    rough = np.flatnonzero(solver.prefixes.compressed and solver.states()[:, 0] == ROUGH)
+    if len(rough):
+        solver.prefixes.compress(span)
+        solver.run(finishing(strategy.tolerance), *present(solver, rough))
+        conclude(solver, rough)
+    return bool(len(rough))
+
+
+def _track(
+    solver: Solver, strategy: SearchStrategy, heads: Index, lengths: Index, states: np.ndarray
+) -> None:
+    which, slots = np.nonzero(states != ABSENT)
+    solver.track(heads[which], slots, lengths[which], max(strategy.tolerance, LATE_TOLERANCE))
+    trends = np.repeat(heads + 1 - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    states = solver.states()[trends]
+    which, slots = np.nonzero(states == PENDING)
+    _settle(solver, strategy, trends[which], slots)
+    conclude(solver, trends[(states[:, 0] == PENDING) | (states[:, 1] != ABSENT)])
+
+
+def fit_all_levels(solver: Solver, strategy: SearchStrategy) -> None:
+    schedule = Schedule.of(solver)
+    tracked = schedule.trackable & (schedule.behind % _SEGMENT > 0)
+    solver.prefixes.compress(_SPANS[0])
+    search(solver, strategy, np.flatnonzero(schedule.behind == 0))
+    if len(following := np.flatnonzero((schedule.behind > 0) & ~tracked)):
+        _settle(solver, strategy, *present(solver, following, following - schedule.behind[following]), back=0)
+        conclude(solver, following)
+        if strategy.starts and len(stuck := following[solver.states()[following, 0] == LEVEL]):
+            search(solver, strategy._replace(given=[]), stuck, also=[0])
+    heads, lengths = segments(tracked)
+    for narrower in (*_SPANS[1:], None):
+        if len(heads):
+            states = solver.states()[heads]
+            waits = (states[:, 0] == ROUGH) & (narrower is not None)
+            _track(solver, strategy, heads[~waits], lengths[~waits], states[~waits])
+            heads, lengths = heads[waits], lengths[waits]
+        if narrower is None or not _narrow(solver, strategy, narrower):
+            break
+
+
+def in_groups(
+    task: Callable[[Solver, SearchStrategy], None],
+    curves: Curves,
     family: Family,
-    target: Array,
-    problems: projection.Problems,
-    quartic: Float[Array, "problem panel"],
-    solutions: Solutions,
-    size: Float[Array, " problem"],
-    level: Int[Array, " problem"],
-) -> tuple[Trends, Bool[Array, " problem"]]:
-    """The trends, and whether their panels were too wide for them."""
-    model, first = family.model, problems.first_x
-    params = model.join(model.decode(list(solutions.coordinates.T), first), list(solutions.linear.T))
-    params = materialize(params)
-    values = materialize(
-        model.value(jnp.exp(problems.log_x), problems.log_x, target, [p[:, None] for p in params])
-    )
-    spread = jnp.square(problems.root_weight * (problems.y - problems.y[:, :1]))[:, :-1].sum(axis=1)
-    # Against the noise, an error E moves the squared error by about sqrt(E * sse / level): allow 2e-4 of it.
-    allowed = jnp.minimum(4e-8 * level, 1e-4) * solutions.sse + 1e-14 * spread
-    rough = panels.error(problems.log_x, values, quartic) > allowed
-    fit = Fit(
-        params=params,
-        sse=solutions.sse,
-        at_bound=solutions.at_bound,
-        length=level,
-        x=size,
-        log_x=jnp.log(size),
-        first_x=first,
-        first_log_x=jnp.log(first),
-    )
-    return family.report(fit, target, solutions.converged & ~rough), rough
+    settings: Settings,
+    strategy: SearchStrategy,
+) -> Trends:
+    """Runs `task` on groups of the curves, in threads. Gives the trends that it leaves."""
+    layout, least = curves.layout, len(family.model.bounds)
+    out = Trends.blank(least, (layout.total,), Status.TOO_FEW)
+
+    def fit_group(group: slice) -> None:
+        if layout.count[group].max() >= least:
+            solver = Solver(curves[group], family, settings, strategy.attempts)
+            task(solver, strategy)
+            trends = np.flatnonzero(solver.level >= least)
+            solver.report(trends, out, trends + layout.start[group.start])
+
+    with jax.default_device(backend.device_for(layout.total >= backend.tuning().general.least_input)):
+        in_parallel(fit_group, table_groups(layout, worker_count() if layout.total > 2000 else 1))
+    return out
 
 
 class GeneralFit:
-    """Fills `out` with trends of some curves."""
+    """Fits chosen trends of some curves from given starts, and writes them to `out`."""
 
     def __init__(
         self, curves: Curves, family: Family, settings: Settings, strategy: SearchStrategy, out: Trends
     ) -> None:
         self.curves, self.family, self.settings, self.out = curves, family, settings, out
         self.strategy = strategy
-        self.model, self.target, self.level = family.model, curves.scale.target, curves.layout.level
-        self.coordinates = np.zeros((curves.layout.total, len(self.model.nonlinear)))
-        self.rough = np.zeros(curves.layout.total, bool)
+        few = curves.layout.total < backend.tuning().general.least_input
+        self._device = backend.host() if few else backend.device()
+        self._polished: list[tuple[Solver, Index, Index]] = []
 
-    def compress(self, span: float) -> CompressedPrefixes:
-        anchor = self.family.anchor(self.settings)
-        return CompressedPrefixes(self.curves, anchor, self.settings.recency, span)
+    def polish(self, trends: Index, starts: Starts) -> None:
+        """The trends rise on the flat axis. Each has at most four starts."""
+        with jax.default_device(self._device):
+            for group in table_groups(self.curves.layout):
+                span = self.curves.layout.span(group)
+                part = slice(*np.searchsorted(trends, [span.start, span.stop]))
+                if len(chosen := trends[part] - span.start):
+                    solver = Solver(self.curves[group], self.family, self.settings, self.strategy.attempts)
+                    self._polish(solver, chosen, starts[part])
+                    solver.report(chosen, self.out, trends[part])
+                    self._polished.append((solver, chosen, trends[part]))
 
-    def record(self, batch: ProblemBatch, solutions: Solutions) -> None:
-        """Keeps the first of each problem's solutions."""
-        solutions = select(solutions, np.s_[:, 0])
-        arrays = (
-            batch.problems,
-            batch.quartic,
-            solutions,
-            self.curves.size[batch.trends],
-            self.level[batch.trends],
-        )
-        trends, rough = in_blocks(partial(_assess, self.family, self.target), arrays, batch.capacity // 8)
-        for flat, values in zip(jax.tree.leaves(self.out), jax.tree.leaves(trends), strict=True):
-            flat[batch.trends] = values
-        self.coordinates[batch.trends], self.rough[batch.trends] = solutions.coordinates, rough
-
-    def solver(self, batch: ProblemBatch) -> Descent:
-        return Descent(self.model, batch, self.target)
-
-    def all_levels(self) -> None:
-        """Searches some levels, and follows their optima through the levels between."""
-        levels = _searched_levels(len(self.model.bounds))
-        turn = np.searchsorted(levels, self.level, "right") - 1
-        behind = np.where(turn < 0, -1, self.level - levels[turn])  # levels since the last search
-        compressed = self.compress(_SPANS[0])
-        optima = self._search(compressed, np.flatnonzero(behind == 0), turn)
-        row = np.cumsum(behind == 0) - 1  # of `optima`
-        finish, precise = self.strategy.finish, self.level <= _PRECISE_LEVELS
-        for part, effort in (
-            (precise, finish),
-            (~precise, finish._replace(tolerance=max(finish.tolerance, 1e-6))),
-        ):
-            trends = np.flatnonzero(part & (behind > 0))
-            for batch in compressed.batches(trends, (behind[trends] - 1) % _CHAIN == 0):
-                heads = ((behind[batch.trends] - 1) % _CHAIN == 0) | (np.diff(batch.trends, prepend=-2) != 1)
-                self.record(
-                    batch,
-                    self.solver(batch).descend(optima[row[batch.trends]], effort, np.flatnonzero(heads)),
-                )
-        self.narrow_panels()
-
-    def _search(
-        self,
-        compressed: CompressedPrefixes,
-        trends: Int[np.ndarray, " trend"],
-        turn: Int[np.ndarray, " flat"],
-    ) -> Starts:
-        """Fits these trends. Gives their optima: the best, and any that is near enough to overtake it."""
-        solvers = [
-            (self.solver(batch), np.searchsorted(trends, batch.trends))
-            for batch in compressed.batches(trends)
-        ]
-        optima = np.full((len(trends), KEPT, len(self.model.nonlinear)), np.nan)
-        found = optima[:, :0]
-        if self.strategy.starts:
-            for solver, rows in solvers:
-                optima[rows] = explore(solver, self.strategy.starts, turn[solver.batch.trends])
-            earlier = [
-                np.where(turn[trends, None, None] >= n, np.roll(optima, n, 0), np.nan) for n in range(TURNS)
-            ]
-            found = np.concatenate([*earlier[:2], *(points[:, :1] for points in earlier[2:])], axis=1)
-        for solver, rows in solvers:
-            solutions = converge(solver, self.strategy, found[rows])
-            self.record(solver.batch, solutions)
-            best = distinct(solutions, KEPT, 1.5)
-            optima[rows, : best.shape[1]] = best
-        return optima if self.model.nonlinear else optima[:, :1]
-
-    def polish(self, trends: Int[np.ndarray, " trend"], starts: Starts, span: float = _SPANS[0]) -> None:
-        """Fits some trends from the given starts."""
-        for batch in self.compress(span).batches(trends):
-            rows = np.searchsorted(trends, batch.trends)
-            self.record(batch, self.solver(batch).descend(starts[rows], self.strategy.finish))
+    def _polish(self, solver: Solver, trends: Index, starts: Starts) -> None:
+        solver.prefixes.compress(_SPANS[0])
+        which, slots = np.nonzero(~np.isnan(starts).any(axis=2))
+        for slot in np.unique(slots):
+            solver.put(trends[which[slots == slot]], int(slot), starts[which[slots == slot], slot])
+        solver.run(finishing(self.strategy.tolerance), trends[which], slots)
+        conclude(solver, trends, starts.shape[1])
 
     def narrow_panels(self) -> None:
-        """Fits again, on narrower panels, the trends that bend too sharply for theirs."""
-        for span in _SPANS[1:]:
-            trends = np.flatnonzero(self.rough & (self.out.status != Status.FAILED))
-            if len(trends):
-                self.polish(trends, self.coordinates[trends, None], span)
-
-
-def in_groups(
-    task: Callable[[GeneralFit], None],
-    curves: Curves,
-    family: Family,
-    settings: Settings,
-    strategy: SearchStrategy,
-) -> Trends:
-    """Runs `task` on groups of the curves, in threads. Gives the trends that it records."""
-    layout = curves.layout
-    trends = Trends.blank(len(family.model.bounds), (layout.total,), Status.TOO_FEW)
-
-    def fit_group(group: slice) -> None:
-        span = layout.span(group)
-        if span.start < span.stop:
-            out = jax.tree.map(lambda flat: flat[span], trends)
-            task(GeneralFit(curves[group], family, settings, strategy, out))
-
-    threads = worker_count() if layout.total > 500 else 1
-    in_parallel(fit_group, layout.groups(threads * (1 + layout.total // (threads * _GROUP))))
-    return trends
+        """Fits again the polished trends that bend too sharply for their panels."""
+        with jax.default_device(self._device):
+            for solver, chosen, at in self._polished:
+                if _narrow(solver, self.strategy, _SPANS[1]):
+                    _narrow(solver, self.strategy, _SPANS[2])
+                    solver.report(chosen, self.out, at)

@@ -1,100 +1,82 @@
-"""Huber's loss, by iteratively reweighted least squares on the raw observations: O(n) a trend."""
+"""Huber's loss, by iteratively reweighted least squares on the raw observations.
 
-from functools import partial
+That costs O(level) a trend. So past the early levels it fits only heads that lie a fixed share of their level apart,
+and the trends between are tracked. Where tracking doubts them, the heads move closer, down to every level.
+"""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
-from postacc_jax.parallel import in_blocks
-from postacc_jax.solvers.descent import Starts, select
-from postacc_jax.solvers.general import GeneralFit
-from postacc_jax.solvers.problems import ProblemBatch
-from postacc_jax.solvers.search import converge, explore
-from postacc_kernels.backend import compiled
-from postacc_kernels.general import projection
-from postacc_kernels.general.levenberg import Solutions
-from postacc_kernels.model import RegressionModel
+from postacc_jax.curves import Index
+from postacc_jax.solvers.descent import REFERENCE, UNWEIGHTED, Program, Solver
+from postacc_jax.solvers.general import LATE_TOLERANCE, Schedule, segments
+from postacc_jax.solvers.search import SearchStrategy, contest, search
+from postacc_kernels.general.plans import OWN, STORED, Attempt, Weighting
+from postacc_kernels.general.solutions import ABSENT, LEVEL, PENDING
 
 _ROUNDS = 200
-_SEARCHED_ROUNDS = (2, 6)  # an outlier can put the least-squares fit in another basin
+_SEARCHED_AFTER = (2, 4)  # further rounds: an outlier can put the least-squares fit in another basin
 _RESCALED_ROUNDS = 12  # then the threshold is held, so that every round lowers one fixed loss
-_EFFICIENT = 1.345 / 0.6745  # times the median residual: 95% efficiency under normal noise
+_TOLERANCE = 1e-9  # of the error, which the last round may still gain
+_SHARE = 6  # heads lie at most `level / 2**_SHARE` apart
+_CLOSER = 2  # and after each doubt `2**_CLOSER` times closer
 
-Residuals = Float[np.ndarray, "problem point"]
+
+def _weighting(solver: Solver, slot: int, back: int = OWN, rescaled: int = 0) -> Weighting:
+    delta = solver.settings.delta or 0.0
+    return UNWEIGHTED._replace(on=True, slot=slot, back=back, delta=delta, rescaled_passes=rescaled)
 
 
-@compiled("model")
-def _residuals(
-    model: RegressionModel, target: Array, problems: projection.Problems, solutions: Solutions
-) -> Array:
-    params = model.join(
-        model.decode(list(solutions.coordinates.T), problems.first_x), list(solutions.linear.T)
+def _reweight(solver: Solver, trends: Index, rounds: int, rescaled: int, evaluations: int) -> None:
+    """Each round weighs by the last one's residuals, and descends from its solution."""
+    attempt = Attempt(STORED, evaluations=evaluations, damping=1e-6, tolerance=_TOLERANCE / 10)
+    program = Program([attempt], outputs=[(0, REFERENCE), (0, 0)], passes=rounds)
+    solver.run(
+        program, trends, weighting=_weighting(solver, 0, rescaled=rescaled)._replace(tolerance=_TOLERANCE)
     )
-    return problems.y - projection.values(model, problems.log_x.T, target, params).T
 
 
-@jax.jit
-def _weights(residuals: Float[Array, "problem point"], delta: Float[Array, " problem"]) -> Array:
-    """The weights under which squared error has the gradient of Huber's loss. The anchor stays quadratic."""
-    import optax  # takes half a second, and only this loss needs it
-
-    influence = jax.grad(lambda r: optax.losses.huber_loss(r / delta[:, None]).sum())(residuals)
-    return jnp.where(residuals == 0, 1.0, influence * delta[:, None] ** 2 / residuals).at[:, -1].set(1.0)
+def _give_plain_errors(solver: Solver, trends: Index) -> None:
+    """Replaces the weighted error by the plain one."""
+    program = Program([Attempt(STORED)], outputs=[(0, 0)], plain=True)
+    solver.run(program, trends, weighting=_weighting(solver, 0))
 
 
-def _threshold(batch: ProblemBatch, residuals: Residuals, parameters: int) -> Float[np.ndarray, " problem"]:
-    """From the median residual, leaving out as many as a fit can make 0, less one."""
-    seen = batch.problems.root_weight[:, :-1] > 0
-    ordered = np.sort(np.where(seen, np.abs(residuals[:, :-1]), np.inf), axis=1)
-    middle = (seen.sum(axis=1) + parameters - 2) / 2
-    rows = np.arange(len(middle))
-    median = (ordered[rows, np.floor(middle).astype(int)] + ordered[rows, np.ceil(middle).astype(int)]) / 2
-    return np.maximum(_EFFICIENT * median, 1e-9 * np.abs(batch.problems.y).max(axis=1) + 1e-100)
+def _search(solver: Solver, strategy: SearchStrategy, trends: Index) -> None:
+    search(solver, strategy, trends)
+    for rounds in _SEARCHED_AFTER:
+        _reweight(solver, trends, rounds, rounds, 8)
+        solver.weighting = _weighting(solver, REFERENCE)
+        search(solver, strategy, trends, also=[0])
+    _reweight(solver, trends, _ROUNDS, _RESCALED_ROUNDS - sum(_SEARCHED_AFTER), 4)
 
 
-def fit_robustly(fit: GeneralFit) -> None:
-    for batch in fit.compress(0.0).batches(np.flatnonzero(fit.level >= len(fit.model.bounds))):
-        fit.record(batch, select(_reweight(fit, batch), np.s_[:, None]))
+def _follow(solver: Solver, strategy: SearchStrategy, trends: Index) -> None:
+    """Starts from the last search's optima, under the weights of its best."""
+    entrants = [Attempt(STORED, slot, back=0, evaluations=3, damping=1e-3, tolerance=1e-5) for slot in (0, 1)]
+    program = contest(entrants, [], [0])
+    solver.run(program, trends, weighting=_weighting(solver, 0, back=0, rescaled=1))
+    _reweight(solver, trends, _ROUNDS, _RESCALED_ROUNDS - 1, 2)
+    if strategy.starts and len(stuck := trends[solver.states()[trends, 0] == LEVEL]):
+        search(solver, strategy._replace(given=[]), stuck, also=[0])
+        _reweight(solver, stuck, _ROUNDS, _RESCALED_ROUNDS, 2)
 
 
-def _search(fit: GeneralFit, batch: ProblemBatch, known: Starts) -> Solutions:
-    solver, count = fit.solver(batch), fit.strategy.starts
-    found = [explore(solver, 2 * count, np.zeros(len(known), int))] if count else []
-    return converge(solver, fit.strategy, np.concatenate([known, *found], axis=1))
+def _is_head(level: Index, share: int) -> np.ndarray:
+    return level & ((1 << np.maximum(np.frexp(level)[1] - 1 - share, 0)) - 1) == 0
 
 
-def _reweight(fit: GeneralFit, batch: ProblemBatch) -> Solutions:
-    block = batch.capacity // 8
-    residuals_of = partial(_residuals, fit.model, fit.target)
-    solutions = select(
-        _search(fit, batch, np.empty((len(batch.trends), 0, len(fit.model.nonlinear)))), np.s_[:, 0]
-    )
-    residuals = in_blocks(residuals_of, (batch.problems, solutions), block)
-    delta = np.full(len(residuals), fit.settings.delta or np.nan)
-    rows = np.arange(len(residuals))
-    for turn in range(_ROUNDS):
-        part = batch.select(rows)
-        if fit.settings.delta is None and turn < _RESCALED_ROUNDS:
-            delta[rows] = _threshold(part, residuals[rows], len(fit.model.bounds))
-        root = part.problems.root_weight * np.sqrt(in_blocks(_weights, (residuals[rows], delta[rows]), block))
-        weighted, start = (
-            part._replace(problems=part.problems._replace(root_weight=root)),
-            solutions.coordinates[rows, None],
-        )
-        if turn in _SEARCHED_ROUNDS:
-            found = _search(fit, weighted, start)
-        else:
-            found = fit.solver(weighted).descend(start, fit.strategy.finish._replace(tolerance=1e-14))
-        found = select(found, np.s_[:, 0])
-        for field, values in zip(solutions, found, strict=True):
-            field[rows] = values
-        moved = residuals[rows]
-        residuals[rows] = in_blocks(residuals_of, (part.problems, found), block)
-        moved = np.abs(root * (residuals[rows] - moved)).max(axis=1)
-        rows = rows[(moved > 1e-4 * delta[rows]) | (turn < _SEARCHED_ROUNDS[-1])]
-        if not len(rows):
-            break
-    solutions.converged[rows] = False
-    return solutions._replace(sse=np.square(batch.problems.root_weight * residuals).sum(axis=1))
+def fit_robustly(solver: Solver, strategy: SearchStrategy) -> None:
+    schedule, share = Schedule.of(solver), _SHARE
+    tracked = schedule.trackable & ~_is_head(solver.level, share)
+    _search(solver, strategy, np.flatnonzero(schedule.behind == 0))
+    _follow(solver, strategy, np.flatnonzero((schedule.behind > 0) & ~tracked))
+    _give_plain_errors(solver, np.flatnonzero((schedule.behind >= 0) & ~tracked))
+    while tracked.any():
+        heads, lengths = segments(tracked)
+        found = solver.states()[heads, 0] != ABSENT
+        solver.track(heads[found], 0, lengths[found], LATE_TOLERANCE)
+        doubted, share = tracked & (solver.states()[:, 0] == PENDING), share + _CLOSER
+        tracked = doubted & np.roll(doubted, 1) & ~_is_head(solver.level, share)
+        heads = np.flatnonzero(doubted & ~tracked)
+        _reweight(solver, heads, _ROUNDS, _RESCALED_ROUNDS, 2)
+        _give_plain_errors(solver, heads)

@@ -1,22 +1,23 @@
-"""Looks for a problem's best optimum: many starts take a few steps, and the most promising go on."""
+"""Looks for a trend's best optimum: many starts take a few steps, and the most promising go on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
 
+from postacc_jax.curves import Index
 from postacc_jax.errors import InputError
 from postacc_jax.patterns import Pattern
-from postacc_jax.solvers.descent import Descent, Starts
-from postacc_kernels.general.levenberg import Effort, Solutions
-from postacc_kernels.general.starts import spread
+from postacc_jax.solvers.descent import SLOTS, TURNS, Program, Solver, searched_levels
+from postacc_kernels.general.plans import BEST, NEXT_BEST, OWN, POINT, STORED, Attempt
+from postacc_kernels.general.solutions import ABSENT
+from postacc_kernels.general.starts import VAGUE_WIDTH, adapted
 from postacc_kernels.model import RegressionModel
 
-KEPT = 2  # optima that a search hands on
-TURNS = 4  # neighbouring levels use different starts, and then try each other's optima
+_FOUND = 2  # the first of the two slots for candidates
 _THOROUGH = 20  # searches of a curve; later ones have so many observations that fewer starts do as well
-_NEAR = 0.02  # of a coordinate's range: points this close lead to the same optimum
+_STARTS_AT_ONCE = 96  # in one plan
+_NEAR = 1.5  # a second optimum within this multiple of the least error may overtake the best
 
 
 class SearchStrategy(NamedTuple):
@@ -35,8 +36,9 @@ class SearchStrategy(NamedTuple):
         return cls(given=given, starts=starts, tolerance=pattern.tolerance)
 
     @property
-    def finish(self) -> Effort:
-        return Effort(300, 1e-6, self.tolerance)
+    def attempts(self) -> int:
+        """That a plan must have room for."""
+        return max(min(self.starts, _STARTS_AT_ONCE) * 4 // 3 + 6, 32)
 
 
 def _by_index(pattern: Pattern, start: Mapping[str, float]) -> dict[int, float]:
@@ -50,48 +52,90 @@ def _by_index(pattern: Pattern, start: Mapping[str, float]) -> dict[int, float]:
 
 def _default_starts(model: RegressionModel) -> int:
     """A range that gives no scale needs far more."""
-    vague = any(np.diff(model.bounds[i].box) > 30 for i in model.nonlinear)
+    vague = any(np.diff(model.bounds[i].box) > VAGUE_WIDTH for i in model.nonlinear)
     return len(model.nonlinear) * (96 if vague else 8)
 
 
-def _steps(model: RegressionModel, each: float) -> Effort:
-    """A rough descent, of `each` evaluations for each nonlinear parameter."""
+def _descent(model: RegressionModel, few: int, each: float) -> Attempt:
+    """A rough one: `few` evaluations for up to two nonlinear parameters, and for more this many for `each`."""
     size = len(model.nonlinear)
-    # With many parameters, cautious first steps reach the best optimum more often.
-    return Effort(int(each * max(size, 2)), 0.1 if size > 2 else 1e-3, 1e-5)
+    # Cautious first steps reach the best optimum more often, the more so with many parameters.
+    evaluations, damping = (few, 0.03) if size <= 2 else (int(each * size), 0.1)
+    return Attempt(POINT, evaluations=evaluations, damping=damping, tolerance=1e-5)
 
 
-def distinct(solutions: Solutions, count: int, within: float = np.inf) -> Starts:
-    """Up to `count` of the best points: one for each optimum, and none with `within` times the least error."""
-    sse = solutions.sse
-    wanted = sse < within * sse[:, :1] + 1e-300
-    wanted[:, 1:] &= sse[:, 1:] > sse[:, :-1] * (1 + 1e-4)
-    wanted[:, 0] = True
-    order = np.argsort(~wanted, axis=1, kind="stable")[:, :count, None]
-    return np.take_along_axis(np.where(wanted[..., None], solutions.coordinates, np.nan), order, axis=1)
+def contest(
+    entrants: Sequence[Attempt],
+    rounds: Sequence[tuple[int, Attempt]],
+    slots: Sequence[int],
+    within: float = np.inf,
+) -> Program:
+    """In each round, this many of the best distinct results of the round before go on. The last best are stored."""
+    attempts, first = list(entrants), 0
+    for count, effort in [*rounds, (len(slots), Attempt(BEST, within=within))]:
+        first, chosen = len(attempts), effort._replace(first=first, stop=len(attempts))
+        attempts += [chosen._replace(source=NEXT_BEST if i else BEST) for i in range(count)]
+    return Program(attempts, outputs=list(enumerate(slots, first)))
 
 
-def explore(solver: Descent, count: int, turn: Int[np.ndarray, " problem"]) -> Starts:
-    """Points near the best `KEPT` optima that `count` starts lead to. `turn` numbers a curve's searches."""
-    starts = spread(solver.model, TURNS * count).reshape(TURNS, count, -1)[turn % TURNS]
-    late, fewer = turn >= _THOROUGH, count if count <= 16 else count // 4
-    starts[late, fewer:] = np.nan
-    starts = distinct(solver.descend(starts, _steps(solver.model, 1)), max(count // 3, KEPT))
-    starts[late, max(fewer // 3, KEPT) :] = np.nan
-    return distinct(solver.descend(starts, _steps(solver.model, 3.5)), KEPT)
+def finishing(tolerance: float, back: int = OWN) -> Program:
+    """Converges from a stored solution, in about 300 evaluations at most."""
+    attempt = Attempt(STORED, back=back, evaluations=4, damping=1e-6, tolerance=tolerance)
+    return Program([attempt], outputs=[(0, 0)], passes=14, growth=3)
 
 
-def converge(solver: Descent, strategy: SearchStrategy, found: Starts) -> Solutions:
-    """Converges from the given starts and from the best of the points found. As (problem, optimum)."""
-    model, first = solver.model, solver.batch.problems.first_x
-    if found.shape[1] > KEPT:
-        width = np.array([np.diff(model.bounds[i].box)[0] for i in model.nonlinear])
-        near = (np.abs(found[:, :, None] - found[:, None]) <= _NEAR * np.where(width > 30, 0, width)).all(
-            axis=3
-        )
-        found = np.where(np.tril(near, -1).any(axis=2)[..., None], np.nan, found)
-        found = distinct(solver.descend(found, _steps(solver.model, 3.5)), KEPT, 1.3)
-    for values in strategy.given:
+def conclude(solver: Solver, trends: Index, slots: int = 2) -> None:
+    """Puts the best solution of the first slots first, and then a second optimum if that is near."""
+    contested = (
+        trends if slots > 2 else trends[solver.states()[trends, 1] != ABSENT] if slots == 2 else trends[:0]
+    )
+    solver.run(contest([Attempt(STORED, slot) for slot in range(slots)], [], (0, 1), _NEAR), contested)
+    solver.mark_rough(trends)
+
+
+def _exploring(model: RegressionModel, count: int, used: int) -> Iterator[Program]:
+    """Finds the two best optima that the first of `count` starts lead to."""
+    points = adapted(model, TURNS * count).reshape(TURNS, count, 2, -1).swapaxes(0, 1)[:used]
+    for i, part in enumerate(np.array_split(points, -(-used // _STARTS_AT_ONCE))):
+        found = [Attempt(STORED, _FOUND + k) for k in range(2 if i else 0)]
+        entrants, going_on = [_descent(model, 2, 1)] * len(part) + found, max(len(part) // 3, 2) + len(found)
+        program = contest(entrants, [(going_on, _descent(model, 4, 3.5))], (_FOUND, _FOUND + 1))
+        yield program._replace(points=part)
+
+
+def comparing(model: RegressionModel, stored: Sequence[tuple[int, int]]) -> Program:
+    """Keeps the best two optima that stored solutions lead to. Each is given as a slot and the searches back."""
+    first = _descent(model, 1, 1)._replace(source=STORED)
+    entrants = [first._replace(slot=slot, back=back) for slot, back in stored]
+    return contest(entrants, [(min(len(stored), 3), _descent(model, 4, 3))], (0, 1), 1.3)
+
+
+def present(solver: Solver, trends: Index, sources: Index | None = None) -> tuple[Index, Index]:
+    """A trend and a slot for each solution that the trends, or their sources, have in the first two."""
+    which, slots = np.nonzero(solver.states()[trends if sources is None else sources] != ABSENT)
+    return trends[which], slots
+
+
+def search(solver: Solver, strategy: SearchStrategy, trends: Index, also: Sequence[int] = ()) -> None:
+    """Fits some trends, also from their solutions in these slots. The earlier searched levels lend their optima."""
+    model, jobs, used = solver.model, [], 0
+    if count := strategy.starts:
+        late = solver.level[trends] >= searched_levels(len(model.bounds))[_THOROUGH]
+        for part, starts in (
+            [(trends, count)] if count <= 16 else [(trends[~late], count), (trends[late], count // 2)]
+        ):
+            for program in _exploring(model, count, starts):
+                solver.run(program, part)
+        found = [(_FOUND + k, back or OWN) for back in range(TURNS) for k in range(2 if back < 2 else 1)]
+        solver.run(comparing(model, [*found, *((slot, OWN) for slot in also)]), trends)
+        jobs, used = [present(solver, trends)], 2
+    elif also:
+        jobs, used = [(trends, np.zeros_like(trends))], 1
+    first = solver.curves.size[trends + 1 - solver.level[trends]]
+    for slot, values in zip(range(used, SLOTS), strategy.given, strict=False):
         point = model.encode([np.full_like(first, values[i]) for i in model.nonlinear], first)
-        found = np.concatenate([found, np.reshape(point, (len(point), len(first))).T[:, None]], axis=1)
-    return solver.descend(found, strategy.finish)
+        solver.put(trends, slot, np.reshape(point, (len(point), len(first))).T)
+        jobs.append((trends, np.full_like(trends, slot)))
+    pending, slots = map(np.concatenate, zip(*jobs, strict=True))
+    solver.run(finishing(strategy.tolerance), pending, slots)
+    conclude(solver, trends, used + len(strategy.given))

@@ -9,7 +9,7 @@ from postacc_jax.errors import InputError
 METHODS = ("default", "paper")
 DEFAULT_RECENCY = 2.0
 MAX_RECENCY = 10.0
-MAX_LEVELS = {"squared": 2_000_000, "huber": 5_000}  # a robust trend costs time in proportion to its level
+MAX_LEVELS = {"squared": 2_000_000, "huber": 250_000}  # a robust trend is fitted with all its points at hand
 
 
 def checked_number(value: Any, name: str) -> float:

@@ -8,26 +8,37 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from postacc_jax.curves import Curves
-from postacc_jax.parallel import in_blocks, in_parallel
-from postacc_jax.solvers import OCTAVE, CompressedPrefixes, Family, Settings, Status, Trends
+from postacc_jax.parallel import in_blocks, in_parallel, worker_count
+from postacc_jax.solvers import OCTAVE, CompressedPrefixes, Family, Settings, Status, Trends, table_groups
+from postacc_kernels import backend
 from postacc_kernels.backend import compiled
-from postacc_kernels.general import projection
+from postacc_kernels.general.projection import derivative, limit
+from postacc_kernels.general.tables import Objective, Prefixes, Table, read_rows
 
 
-@compiled("family")
+@compiled("family", "rows")
 def _variances(
-    family: Family, target: Array, problems: projection.Problems, params: list[Array]
-) -> Float[Array, "problem parameter"]:
+    family: Family,
+    rows: int,
+    table: Table,
+    objective: Objective,
+    trend: Int[Array, " trend"],
+    params: list[Array],
+) -> Float[Array, "trend parameter"]:
     """The diagonal of the inverse of J'WJ."""
+    model, target = family.model, objective.target
+    points, _, _ = read_rows(table, Prefixes.of(table, trend), objective.recency, 0, rows)
 
     def weighted(params: list[Array]) -> Array:
-        return problems.root_weight.T * projection.values(family.model, problems.log_x.T, target, params)
+        params = [p[None] for p in params]
+        values = jnp.sqrt(points.weight) * points.values(model, target, params)
+        return jnp.concatenate([values, jnp.sqrt(objective.anchor) * limit(model, target, params)])
 
     params = family.mirror_params(params, target)
-    jacobian = jnp.stack([projection.derivative(weighted, params, i).T for i in range(len(params))], axis=-1)
+    jacobian = jnp.stack([derivative(weighted, i)(params).T for i in range(len(params))], axis=-1)
     norms = jnp.linalg.norm(jacobian, axis=1)
     triangle = jnp.linalg.qr(jacobian / norms[:, None], mode="r")
     inverse = jax.lax.linalg.triangular_solve(
@@ -49,15 +60,17 @@ def standard_errors(
         span = curves.layout.span(group)
         if not wanted[span].any():
             return
-        for batch in CompressedPrefixes(curves[group], anchor, settings.recency, OCTAVE / 2).batches(
-            np.flatnonzero(wanted[span])
-        ):
-            at = batch.trends + span.start
-            arrays = (batch.problems, [p[at] for p in trends.params])
-            variances = in_blocks(
-                partial(_variances, family, curves.scale.target), arrays, batch.capacity // 8
-            )
-            out[at] = np.sqrt(variances * (trends.sse[at] / freedom[at])[:, None])
+        prefixes = CompressedPrefixes(curves[group], anchor, settings.recency)
+        prefixes.compress(OCTAVE / 2)
+        rows = max(6 << ((prefixes.rows - 1) // 6).bit_length(), len(trends.params))
+        chosen = np.flatnonzero(wanted[span])
+        at = chosen + span.start
+        variances = in_blocks(
+            partial(_variances, family, rows, prefixes.table, prefixes.objective),
+            (prefixes.place[chosen], [p[at] for p in trends.params]),
+            max(min(backend.tuning().block, prefixes.capacity) // rows, 16),
+        )
+        out[at] = np.sqrt(variances * (trends.sse[at] / freedom[at])[:, None])
 
-    in_parallel(fill, curves.layout.groups(1 + (len(out) >> 16)))
+    in_parallel(fill, table_groups(curves.layout, worker_count()))
     return out

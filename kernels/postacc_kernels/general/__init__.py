@@ -1,5 +1,6 @@
 """The general solver: least squares of any smooth function on every prefix of a series.
 
-`panels` compresses a prefix to a few weighted points, `projection` removes the linear parameters, and `levenberg`
-minimises over the others, from the points of `starts`.
+`tables` holds the prefixes, which `panels` compresses to a few weighted points. `projection` removes the linear
+parameters, and `levenberg` minimises over the others. `attempts` runs that from the points of `starts` and from
+earlier `solutions`, under the weights of `huber` if asked. `tracking` carries a solution on to longer prefixes.
 """

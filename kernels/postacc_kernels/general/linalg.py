@@ -1,6 +1,9 @@
 """Linear algebra on a few unknowns, unrolled so that every operation is a vector one over the lanes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -13,8 +16,13 @@ def entry(matrix: Matrix, i: int, j: int) -> Float[Array, " lane"]:
     return matrix[max(i, j)][min(i, j)]
 
 
-def inner(left: Vector, right: Vector) -> Float[Array, " lane"]:
-    return sum((a * b for a, b in zip(left, right, strict=True)), jnp.zeros(()))
+def total(terms: Iterable[Any]) -> Any:
+    """`sum`, without an operation for its first 0."""
+    return reduce(add, listed) if (listed := list(terms)) else 0.0
+
+
+def inner(left: Sequence[Any], right: Sequence[Any]) -> Float[Array, " lane"]:
+    return total(a * b for a, b in zip(left, right, strict=True))
 
 
 def times(matrix: Matrix, vector: Vector) -> Vector:
@@ -22,18 +30,45 @@ def times(matrix: Matrix, vector: Vector) -> Vector:
     return [inner([entry(matrix, i, j) for j in range(size)], vector) for i in range(size)]
 
 
-def solve(matrix: Matrix, right: Vector, free: Sequence[Bool[Array, " lane"] | bool]) -> Vector:
-    """Solves `matrix @ x = right` for the `free` unknowns, by L D L'. The others, and undetermined ones, are 0."""
-    size = len(right)
-    rows, right = [list(row) for row in matrix], list(right)
-    inverses = []
-    for i in range(size):
-        inverses.append(jnp.where(free[i] & (rows[i][i] > 1e-15 * matrix[i][i]), 1 / rows[i][i], 0.0))
-        for j in range(i + 1, size):
-            factor = rows[j][i] * inverses[i]
-            right[j] -= factor * right[i]
-            for k in range(i + 1, j + 1):
-                rows[j][k] -= factor * rows[k][i]
-    for i in reversed(range(size)):
-        right[i] = (right[i] - sum(rows[j][i] * right[j] for j in range(i + 1, size))) * inverses[i]
-    return right
+def gain(matrix: Matrix, right: Vector, step: Vector) -> Float[Array, " lane"]:
+    """`2 * right . step - step . matrix . step`: how far the step lowers the squared error."""
+    return total(
+        v * (2 * (b - inner(row[:i], step[:i])) - row[i] * v)
+        for i, (row, b, v) in enumerate(zip(matrix, right, step, strict=True))
+    )
+
+
+class Factors(NamedTuple):
+    """`L D L'` of a matrix, without some unknowns."""
+
+    lower: Matrix  # L, below its diagonal
+    inverses: Vector  # of D, and 0 for an unknown that is left out
+
+    def forward(self, right: Vector) -> Vector:
+        """Solves `L z = right`."""
+        z: list[Array] = []
+        for row, value in zip(self.lower, right, strict=True):
+            z.append(value - inner(row, z) if z else value)
+        return z
+
+    def solve(self, right: Vector) -> Vector:
+        """Solves `matrix @ x = right`. Unknowns that are left out are 0."""
+        x = [z * inverse for z, inverse in zip(self.forward(right), self.inverses, strict=True)]
+        for i in reversed(range(len(x) - 1)):
+            x[i] -= inner([row[i] for row in self.lower[i + 1 :]], x[i + 1 :])
+        return x
+
+
+def factor(
+    matrix: Matrix, free: Sequence[Bool[Array, " lane"] | bool], floors: Vector | None = None
+) -> Factors:
+    """Leaves out the unknowns that are not `free`, and those whose pivot is rounding or under its floor."""
+    factors = Factors(lower=[], inverses=[])
+    for i, (*row, diagonal) in enumerate(matrix):
+        reduced = factors.forward(row)
+        lower = [v * inverse for v, inverse in zip(reduced, factors.inverses, strict=True)]
+        pivot = diagonal - inner(lower, reduced) if i else diagonal
+        usable = pivot > (1e-15 * diagonal if floors is None else floors[i])
+        inverse = jnp.where(usable if free[i] is True else usable & free[i], 1 / pivot, 0.0)
+        factors = Factors(lower=[*factors.lower, lower], inverses=[*factors.inverses, inverse])
+    return factors

@@ -7,7 +7,11 @@ from jaxtyping import Float
 
 from postacc_kernels.model import Bounds, RegressionModel
 
+VAGUE_WIDTH = 30  # a range of a coordinate that is wider than this says little of where the optimum lies
 _DECADES = 6  # each way from 1, for a range that gives no scale
+_INSIDE = 0.6  # the share of the starts that bend within the series
+_MARGIN = 0.5  # or this far outside it, in log x
+_SKEW = 0.2  # starts are even in this power of a power
 
 
 def _place(bounds: Bounds, u: Float[np.ndarray, " start"]) -> Float[np.ndarray, " start"]:
@@ -42,3 +46,23 @@ def spread(model: RegressionModel, count: int) -> Float[np.ndarray, "start coord
     for column, i in zip(points.T, model.nonlinear, strict=True):
         column[:] = _place(model.bounds[i], column)
     return points
+
+
+def adapted(model: RegressionModel, count: int) -> Float[np.ndarray, "start 2 coordinate"]:
+    """`spread`, moved to where local optima lie densest. As offsets, and as multiples of a series' span in log x.
+
+    A parameter in multiples of the first x is a place where the function bends, so most starts put it within the
+    series. Other positive ranges of a few decades are mostly powers, whose small values all give the same shape.
+    """
+    offsets = spread(model, count)
+    shares = np.zeros_like(offsets)
+    for offset, share, i in zip(offsets.T, shares.T, model.nonlinear, strict=True):
+        bounds = model.bounds[i]
+        low, high = bounds.box
+        if bounds.logarithmic and bounds.relative and low < -_MARGIN and _MARGIN < high < math.inf:
+            knots = low + (high - low) * np.array([0, 1 - _INSIDE, 1 + _INSIDE, 2]) / 2
+            share[:] = np.interp(offset, knots, [0, 0, 1, 0])
+            offset[:] = np.interp(offset, knots, [low, -_MARGIN, _MARGIN, high])
+        elif bounds.logarithmic and not bounds.relative and 2 < (high - low) / math.log(10) < 3.5:
+            offset[:] = low + np.log1p((offset - low) / (high - low) * np.expm1(_SKEW * (high - low))) / _SKEW
+    return np.stack([offsets, shares], axis=1)
