@@ -99,7 +99,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["sweep", "calls"])
     parser.add_argument("--device", default="gpu")
-    parser.add_argument("--curves", type=int, default=32_000, help=f"of {LEVELS:,} levels")
+    parser.add_argument("--curves", type=int, default=32_500, help=f"of {LEVELS:,} levels")
     arguments = parser.parse_args()
     try:
         device = find_devices(arguments.device)[0]

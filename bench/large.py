@@ -1,4 +1,4 @@
-"""Large sweeps as processes: python -m bench.large [memory] [overhead] [kills]
+"""Large sweeps as processes: python -m bench.large [memory] [overhead] [kills] [--baseline PATH]
 
 They need 5 GB in the temporary folder.
 """
@@ -8,6 +8,7 @@ import contextlib
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,29 +59,25 @@ def memory(folder):
         out.unlink()
 
 
-def overhead(folder):
-    times = {}
+def overhead(folder, baseline=None):
     for suffix in ("parquet", "csv"):
         write_table(source := folder / f"in.{suffix}", 6250)
         command = (*SWEEP, source, "--out", folder / "out.h5", "--anchors", "0,1", "--recencies", "0,2")
-        runs = []
-        for _ in range(2):
-            runs.append(process(*command))
-            (folder / "out.h5").unlink()
-        times[suffix] = min(runs)
-    curves = pa.read_curves(folder / "in.parquet")
-    pa.fit_traces(curves[:600]), pa.fit_traces(curves[:600], recency=2)
-    fits = best_time(
-        lambda: [len(pa.fit_traces(curves, "pow3", a, r)) for a in (0, 1) for r in (0, 2)], 2, False
-    )
-    for (suffix, (seconds, peak)), most in zip(times.items(), (2, 3), strict=True):
-        figure = f"{seconds:.1f} s ({peak:.1f} GB) against {fits:.1f} s in memory: {seconds / fits:.2f}x"
-        report(
-            f"10 million observations, 4 settings, from {suffix}",
-            figure,
-            f"at most {most}x",
-            seconds <= most * fits,
-        )
+
+        def second_run(checkout, command=command):
+            runs = []
+            for _ in range(2):
+                runs.append(process(*command, checkout=checkout))
+                (folder / "out.h5").unlink()
+            return min(runs)
+
+        work, (seconds, peak) = f"10 million observations, 4 settings, from {suffix}", second_run(None)
+        if baseline and suffix == "parquet":
+            before = second_run(baseline)[0]
+            figure = f"{seconds:.1f} s ({peak:.1f} GB), the baseline {before:.1f} s: {before / seconds:.2f}x"
+            report(work, figure, "2.5x", before >= 2.5 * seconds)
+        else:
+            report(work, f"{seconds:.1f} s ({peak:.1f} GB)")
 
 
 def kills(folder, count=50):
@@ -124,9 +121,14 @@ def kills(folder, count=50):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["memory", "overhead", "kills"])
-    for part in parser.parse_args().parts:
+    parser.add_argument(
+        "--baseline", type=Path, help="a checkout of another version, to time in the same run"
+    )
+    arguments = parser.parse_args()
+    parts = {"memory": memory, "overhead": partial(overhead, baseline=arguments.baseline), "kills": kills}
+    for part in arguments.parts:
         with tempfile.TemporaryDirectory() as folder:
-            {"memory": memory, "overhead": overhead, "kills": kills}[part](Path(folder))
+            parts[part](Path(folder))
 
 
 if __name__ == "__main__":

@@ -18,9 +18,10 @@ import numpy as np
 
 import postacc_jax as pa
 from bench import peers
-from bench.data import PAPER, PLAIN, RECENT, from_family
+from bench.data import PAPER, PLAIN, from_family
 from bench.timing import best_time, pin, process, report
 
+DEFAULTS = {"anchor": None, "recency": None}
 # A family as a user would write it, with nothing declared linear.
 USER = pa.Pattern(
     "user",
@@ -110,7 +111,7 @@ def as_process(*arguments):
 def all_cores(parts, lcdb):
     if "pow3" in parts:
         ratio = on_cores(1) / on_cores(2)
-        report("pow3, two cores against one", f"{ratio:.2f}x", "1.6x", ratio >= 1.6)
+        report("pow3, two cores against one", f"{ratio:.2f}x", "1.8x", ratio >= 1.8)
         imports = min(process("-c", "import jax, pandas, h5py")[0] for _ in range(3))
         first, second = (seconds - imports for seconds in as_process())
         figure = f"{second:.2f} s beyond {imports:.2f} s of imports; first run {first:.2f} s"
@@ -136,6 +137,10 @@ def pow3():
     for count, levels, target in ((1000, 1600, 250), (10_000, 160, 150), (100_000, 16, 80)):
         costs[levels] = beside_minpack("pow3", count, levels, target)
         other_peers(levels, costs[levels])
+    for name, settings in (("the paper's settings", PAPER), ("the defaults", DEFAULTS)):
+        ours, theirs = cost("pow3", 300, 1500, **settings), minpack("pow3", 1, 1500)[0]
+        figure = f"{ours * 1e6:7.3f} us, MINPACK {theirs * 1e6:5.0f} us: {theirs / ours:6.1f}x"
+        report(f"pow3, 300 curves of 1,500 levels, {name}", figure, "1000x", theirs / ours >= 1000)
     for count in (700, 64):
         beside_minpack("pow3", count, 1600, 250)
     report("one curve of 1,600 levels", f"{cost('pow3', 1, 1600) * 1e6:6.2f} us")
@@ -147,8 +152,8 @@ def pow3():
     ratio = cost("pow3", 1000, 16_000, repeats=1) / costs[1600]
     report("cost of a trend, 16,000 levels against 1,600", f"{ratio:.2f}x", "at most 1.3x", ratio <= 1.3)
     for count, levels in ((1000, 1600), (10_000, 160), (100_000, 16)):
-        seconds = cost("pow3", count, levels, **RECENT)
-        report(f"pow3 with anchor 0.001 and recency 2, {levels:,} levels", f"{seconds * 1e6:6.2f} us")
+        seconds = cost("pow3", count, levels, **DEFAULTS)
+        report(f"pow3 at the defaults, {levels:,} levels", f"{seconds * 1e6:6.2f} us")
     for levels in (1600, 16):
         sizes = from_family("pow3", 160_000 // levels, levels)[0]
         seconds = best_time(partial(fit, sizes, 98 - 900 * sizes**-0.47, **PLAIN), 2) / sizes.size

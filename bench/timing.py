@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 
 def best_time(work: Callable[[], object], repeats: int = 3, warm_up: bool = True) -> float:
@@ -23,17 +24,34 @@ def pin(cores: int) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 
 
-def process(*arguments: object, cache: str | None = None) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of a Python process, with its own compilation cache if one is named."""
-    environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": cache} if cache else {})
-    start = time.perf_counter()
+def _environment(cache: str | None, checkout: Path | None) -> dict[str, str]:
+    changes = {"JAX_COMPILATION_CACHE_DIR": cache} if cache else {}
+    if checkout:
+        changes["PYTHONPATH"] = os.pathsep.join(str(checkout.resolve() / part) for part in ("", "kernels"))
+    return os.environ | changes
+
+
+def process(
+    *arguments: object, cache: str | None = None, checkout: Path | None = None
+) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of a Python process.
+
+    It has its own compilation cache if one is named, and runs the code of another checkout if one is.
+    """
+    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
     with subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, env=environment
+        command, stdout=subprocess.DEVNULL, env=_environment(cache, checkout), cwd=checkout
     ) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError(f"{arguments} failed")
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def printed_number(program: str, checkout: Path | None = None) -> float:
+    """What a Python program prints, in a process of its own."""
+    command = [sys.executable, "-c", program]
+    return float(subprocess.check_output(command, env=_environment(None, checkout), cwd=checkout))
 
 
 def report(work: str, figure: str, target: str = "", met: bool | None = None) -> None:

@@ -12,7 +12,7 @@ from bench.data import PAPER, RECENT, from_family, synthetic
 from bench.oracle import compare
 from postacc_jax.solvers import long_curves
 from postacc_kernels import backend, powers
-from postacc_kernels.grid import radau
+from postacc_kernels.grid import radau, tracking
 
 
 @pytest.fixture(autouse=True)
@@ -81,6 +81,14 @@ def test_tracked_trends_equal_scipys(name, settings, monkeypatch):
     for found in compare(traces, [400, 577, 1600], 2):
         assert found.excess(1e-6) <= 1
         assert found.forecast_gap < 1e-4
+
+
+def test_a_small_input_is_scanned_and_agrees_with_tracking(monkeypatch):
+    curves = pa.Curves(*synthetic(3, LEVELS))
+    tracked = pa.fit_traces(curves)
+    monkeypatch.undo()
+    monkeypatch.setattr(tracking, "track_block", lambda *arguments: pytest.fail("it tracks"))
+    assert_allclose(pa.fit_traces(curves).predict(8e5)[:, 100:], tracked.predict(8e5)[:, 100:], atol=1e-4)
 
 
 def test_a_flat_fit_hands_no_rough_sums_to_the_next_segment():

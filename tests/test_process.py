@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+from postacc_jax.compilation import cache_compilations
+from postacc_jax.errors import InputError
+
 # Prints what each call gives in a forked child: before JAX has started, and after.
 FORKS = """
 import json, multiprocessing, signal, sys, warnings
@@ -86,10 +89,24 @@ print(json.dumps([own[call], in_fork(call)[call]]))
     assert own == "done" and '"spawn"' in inherited
 
 
-def test_damaged_entries_of_the_cache_are_replaced(tmp_path):
-    program = """
+COMMAND = """
+import os
+os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["FOLDER"]
 from postacc_jax.cli import process
 process.set_up()
+"""
+PROGRAM = """
+import os, jax
+from postacc_jax.compilation import cache_compilations
+jax.jit(abs)(1)
+for _ in range(2):
+    assert cache_compilations(os.environ["FOLDER"]) == os.environ["FOLDER"]
+"""
+
+
+@pytest.mark.parametrize("opening", [COMMAND, PROGRAM], ids=["command", "program"])
+def test_damaged_entries_of_the_cache_are_replaced(tmp_path, opening):
+    program = f"""{opening}
 import jax, warnings
 events = []
 jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
@@ -100,7 +117,11 @@ assert [int(jax.jit(f)(5)) for f in (double, triple, square)] == [10, 15, 25]
 warnings.warn("of another matter")
 print(events.count("/jax/compilation_cache/cache_hits"))
 """
-    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache"), "XDG_CACHE_HOME": str(tmp_path)}
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": "",
+        "FOLDER": str(tmp_path / "cache"),
+        "XDG_CACHE_HOME": str(tmp_path),
+    }
     assert int(run(program, **cache).stdout) == 0
     (cut,), (emptied,) = (tmp_path.glob(f"cache/*{name}*") for name in ("double", "triple"))
     cut.write_bytes(cut.read_bytes()[:100])
@@ -109,3 +130,11 @@ print(events.count("/jax/compilation_cache/cache_hits"))
     assert int(healing.stdout) == 1
     assert "another matter" in healing.stderr and "cache" not in healing.stderr
     assert int(run(program, **cache).stdout) == 3
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has other permissions")
+def test_a_folder_that_others_can_write_to_is_no_cache(tmp_path):
+    tmp_path.chmod(0o777)
+    for folder, message in ((tmp_path, "others can write"), (__file__, "cannot keep")):
+        with pytest.raises(InputError, match=message):
+            cache_compilations(folder)

@@ -100,6 +100,19 @@ def test_other_input_or_settings_are_never_mixed_in(taggers, out, full_disk):
     assert "resuming" not in finish(changed, out, force=True)
 
 
+def test_one_changed_observation_is_noticed_only_where_it_has_been_used(taggers, out, full_disk):
+    def changed(curve):
+        scores = taggers.scores
+        scores[curve, 1] -= 1e-9
+        return pa.Curves(taggers.sizes, scores, keys=taggers.keys, axis=taggers.axis)
+
+    with pytest.raises(pa.InputError, match="other input or settings"):
+        finish(changed(0), out)
+    assert "resuming" in finish(changed(-1), out)
+    finish(changed(-1), out.with_name("b.h5"))
+    assert contents(out) == contents(out.with_name("b.h5"))
+
+
 def test_another_releases_work_is_kept_and_named(taggers, out, full_disk):
     with h5py.File(f"{out}.partial", "r+") as file:
         file.attrs.update(format_version=[1], fingerprint="of format 1")

@@ -1,10 +1,12 @@
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import postacc_jax as pa
-from postacc_jax.sweep import chunks, final
+from bench.data import synthetic
+from postacc_jax.sweep import chunks, final, grid
 from postacc_jax.sweep.verification import verify
 
 WINDOW = (1e5, 8e5)
@@ -12,7 +14,7 @@ WINDOW = (1e5, 8e5)
 
 @pytest.fixture(scope="module")
 def store(taggers, tmp_path_factory):
-    grid = {
+    settings = {
         "patterns": ["pow3", "log2"],
         "steps": [None, 1e4],
         "anchors": [1, 0],
@@ -20,7 +22,12 @@ def store(taggers, tmp_path_factory):
         "min_gains": [1, 2],
     }
     with pa.run_sweep(
-        taggers, tmp_path_factory.mktemp("sweep") / "a.h5", at=[3e5], window=WINDOW, chunk_size=1500, **grid
+        taggers,
+        tmp_path_factory.mktemp("sweep") / "a.h5",
+        at=[3e5],
+        window=WINDOW,
+        chunk_size=1500,
+        **settings,
     ) as store:
         yield store
 
@@ -187,6 +194,29 @@ def test_forecasts_are_of_the_whole_batch_and_only_where_needed(taggers, tmp_pat
     assert counts == []
     pa.run_sweep(taggers, tmp_path / "b.h5", recencies=[0, 1], at=1e6, forecast=True, chunk_size=300).close()
     assert counts == [33] * (3 + 2)  # the three cuts, and the two settings' stops
+
+
+def test_many_curves_rank_the_forecast_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr(grid, "_FORECAST_CURVES", 1)
+    curves = pa.Curves(*synthetic(3, 30))
+    for asked in (False, True):
+        with pa.run_sweep(
+            curves, tmp_path / f"{asked}.h5", recencies=[0, 2], at=1e6, forecast=asked
+        ) as store:
+            assert ("forecast" in store.ranking["pattern"].tolist()) == asked
+
+
+def test_long_curves_come_in_chunks_of_whole_blocks(tmp_path):
+    x, y = synthetic(800, 150)
+    with pa.run_sweep(pa.Curves(x, y), tmp_path / "a.h5", chunk_size=400 * 150, keep="runs") as store:
+        runs = store.runs.query("status == 'stopped'")
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert len(file["progress/done"]) - 2 == 3  # 336, 336 and 128 curves
+    a, b, c = (runs[f"param_{name}"].to_numpy()[:, None] for name in "abc")
+    x, y = x[runs.index], y[runs.index]
+    errors = np.where(x > runs["clevel"].to_numpy()[:, None], np.abs(c - a * x**-b - y) / y, np.nan)
+    assert len(runs) > 700
+    assert_allclose(runs["mape"], 100 * np.nansum(errors, axis=1) / (~np.isnan(errors)).sum(axis=1))
 
 
 def test_a_diverged_run_has_no_estimate(tmp_path):

@@ -83,12 +83,12 @@ CPU = Tuning(
     ),
 )
 GPU = Tuning(
-    widths=(1024, 8192),
-    strides=(48, 48),
+    widths=(1024, 16384),
+    strides=(48, 12),
     step_overhead=200_000,
     rows=144,
     block=1 << 20,
-    chunk=1 << 24,
+    chunk=1 << 25,
     barriers=False,
     least_sweep=1 << 22,
     resident=True,

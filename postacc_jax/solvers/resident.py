@@ -99,7 +99,7 @@ def _upload(curves: Curves) -> DeviceCurves:
         None if flat is None else [padded(flat[i : i + piece], piece) for i in range(0, capacity, piece)]
         for flat in (curves.size, curves.score, curves.weight)
     ]
-    count = padded(curves.layout.count.astype(np.int32), _capacity(len(curves) + 1, 4)[0])
+    count = padded(curves.layout.count.astype(np.int32), _capacity(len(curves), 4)[0] + 1)
     return _assemble(curves.scale, *jax.device_put((pieces, count)))
 
 

@@ -21,7 +21,9 @@ from postacc_jax.traces import Limit, checked_sizes
 
 MAX_GRID = 100_000  # patterns times schemes times anchors times recencies times limits
 MAX_AT = 100
-MAX_FORECAST_UNASKED = 1_000_000  # observations
+# The forecast costs a curve as much as some 3,000 trends. Past these it is ranked only if it is asked for.
+_FORECAST_CURVES = 500  # for each block
+_FORECAST_OBSERVATIONS = 1_000_000
 
 
 def _several(values: Any, default: Any = None) -> list[Any]:
@@ -63,7 +65,7 @@ class SweepGrid:
     within: str  # the keys of the groups, or "none"
     keep_traces: bool
     forecast: bool
-    forecast_is_cheap: bool  # enough to be ranked without being asked for
+    ranks_forecast: bool  # beside the blocks, if there are several
 
     @classmethod
     def checked(
@@ -115,17 +117,22 @@ class SweepGrid:
         settings = (
             Settings.checked(curves.scale, a, r, loss, delta, method) for a in axes[2] for r in axes[3]
         )
+        distinct = list(dict.fromkeys(settings))
+        blocks = len(families) * len(schemes) * len(distinct)
+        affordable = (
+            len(curves) <= _FORECAST_CURVES * blocks and curves.layout.total <= _FORECAST_OBSERVATIONS
+        )
         return cls(
             patterns=families,
             schemes=schemes,
-            settings=list(dict.fromkeys(settings)),
+            settings=distinct,
             limits=limits,
             at=sizes,
             window=None if window is None else _window(window),
             within=",".join(columns) or "none",
             keep_traces=keep == "traces",
             forecast=bool(forecast),
-            forecast_is_cheap=curves.layout.total <= MAX_FORECAST_UNASKED,
+            ranks_forecast=blocks > 1 and (affordable or bool(forecast)),
         )
 
     def pattern(self, block: int) -> Pattern:
@@ -142,9 +149,7 @@ class SweepGrid:
 
     @property
     def baselines(self) -> list[Baseline]:
-        """The forecast costs more than several blocks' fits, so it joins only where blocks are compared."""
-        ranked = self.block_count > 1 and (self.forecast or self.forecast_is_cheap)
-        return [LAST_VALUE, FORECASTER] if ranked else [LAST_VALUE]
+        return [LAST_VALUE, FORECASTER] if self.ranks_forecast else [LAST_VALUE]
 
     @property
     def run_variables(self) -> dict[str, type]:

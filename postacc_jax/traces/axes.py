@@ -40,6 +40,10 @@ class Places(NamedTuple):
 Test = Callable[[Places], Bool[AnyArray, " place"]]
 
 
+def _look_up(table: T, places: Places) -> T:
+    return jax.tree.map(lambda flat: flat[places.at], table)
+
+
 class HostStretches:
     """One stretch of each curve. Values have an element for each of `places`."""
 
@@ -135,15 +139,15 @@ class HostAxis:
         return lambda values: np.ceil(np.interp(values, keys, places) if len(values) else values).astype(int)
 
     def only(self, needed: np.ndarray, compute: Callable[[np.ndarray], T], otherwise: T) -> T:
-        """`compute(curves)` for the curves that need it, and `otherwise` for the rest."""
-        curves = np.flatnonzero(needed)
+        """`compute(index)` for the elements that need it, and `otherwise` for the rest."""
+        index = np.flatnonzero(needed)
 
         def merge(values: np.ndarray, rest: Any) -> np.ndarray:
             merged = np.full(len(needed), rest, np.result_type(values, rest))
-            merged[curves] = values
+            merged[index] = values
             return merged
 
-        return jax.tree.map(merge, compute(curves), otherwise)
+        return jax.tree.map(merge, compute(index), otherwise)
 
     def first(self, begin: np.ndarray, end: np.ndarray, candidate: np.ndarray, test: Test) -> np.ndarray:
         """Each stretch's first candidate that passes, or -1. They are tested in waves of growing size."""
@@ -184,8 +188,17 @@ class HostAxis:
         return up_to
 
     def table(self, values: Callable[[Places], T]) -> Callable[[Places], T]:
-        """The same function, in a form that outlives the one in which it was made."""
-        return values
+        """The same function. Once it has been asked for as many places as there are, its values are kept."""
+        asked, kept = 0, None
+
+        def look_up(places: Places) -> T:
+            nonlocal asked, kept
+            asked += len(places.at)
+            if kept is None and asked > self.layout.total:
+                kept = values(self.stretches(self.start, self.end).places)
+            return values(places) if kept is None else _look_up(kept, places)
+
+        return look_up
 
 
 class DeviceStretches(NamedTuple):
@@ -210,10 +223,6 @@ class DeviceStretches(NamedTuple):
 
     def sum(self, values: FlatArray, where: FlatArray) -> tuple[CurveArray, CurveArray]:
         return self.reduce("add", jnp.where(where, values, 0.0)), self.axis.count_where(self.inside & where)
-
-
-def _look_up(table: T, places: Places) -> T:
-    return jax.tree.map(lambda flat: flat[places.at], table)
 
 
 class DeviceAxis:
@@ -264,7 +273,9 @@ class DeviceAxis:
         return functools.partial(jnp.searchsorted, keys)
 
     def only(self, needed: CurveArray, compute: Callable[[CurveArray], T], otherwise: T) -> T:
-        return jax.tree.map(functools.partial(jnp.where, needed), compute(jnp.arange(len(needed))), otherwise)
+        return jax.tree.map(
+            functools.partial(jnp.where, needed), compute(jnp.arange(len(needed), dtype=np.int32)), otherwise
+        )
 
     def first(self, begin: CurveArray, end: CurveArray, candidate: FlatArray, test: Test) -> CurveArray:
         nowhere, passed = (

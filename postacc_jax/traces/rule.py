@@ -115,23 +115,26 @@ class _Guards:
         self.long_enough = long_enough | (limit.min_gain is None)
         self.above_noise = (rise > 0) & (rise**2 >= 100 * variance)
 
-    def steady(self) -> Mask:
-        """Whether the last observations bear the trend out."""
-        observed, allowed = self.examiner.recent.history(self.places), self.allowed
-        surplus = (observed.mean_change - self.shape.mean_change) / allowed
+    def steady(self, chosen: AnyArray) -> Mask:
+        """Whether the last observations bear these of the trends out."""
+        observed = self.examiner.recent.history(Places._make(part[chosen] for part in self.places))
+        allowed, variance, span = self.allowed[chosen], self.variance[chosen], self.span[chosen]
+        surplus = (observed.mean_change - self.shape.mean_change[chosen]) / allowed
         agrees = (surplus <= 0.15) & (surplus >= -0.7)
         # A loose fit may bend too sharply, so then the observations must be near the limit themselves.
         # Recency discounts the early residuals that show it, so less deviation counts as loose.
         tight = allowed / 2 ** (1 + self.examiner.recency)
-        agrees &= (self.variance <= tight**2) | (observed.mean_change <= 1.25 * allowed)
+        agrees &= (variance <= tight**2) | (observed.mean_change <= 1.25 * allowed)
         agrees &= observed.fall <= 0.05 * allowed
         # After two calm doublings, the observations need not agree with the trend in detail.
-        calm = (self.span >= 4) & (observed.fall <= 0.5 * allowed)
+        calm = (span >= 4) & (observed.fall <= 0.5 * allowed)
         calm &= (abs(observed.mean_change) <= 1.5 * allowed) & (abs(observed.long_change) <= 1.5 * allowed)
         return (abs(observed.change) <= 2 * allowed) & (agrees | calm)
 
     def passed(self) -> Mask:
-        return self.within_bound & self.long_enough & self.above_noise & self.steady()
+        return self.examiner.axis.only(
+            self.within_bound & self.long_enough & self.above_noise, self.steady, False
+        )
 
 
 def _causes(examiner: _Examiner, trace: Trace, limit: Limit, curve: AnyArray) -> dict[str, Mask]:
