@@ -122,7 +122,14 @@ class Meter:
     @contextlib.contextmanager
     def installed(self):
         """Only functions that are defined from now on are metered, so the package must not be in use yet."""
-        compiled = backend.compiled
+        compiled, cpu = backend.compiled, backend.CPU
+        # How a kernel runs inside changes nothing that is counted, and a GPU's way is very slow on a CPU.
+        inside = {
+            "barriers": True,
+            "strides": (1,) * len(backend.GPU.widths),
+            "step_overhead": cpu.step_overhead,
+        }
+        shapes = backend.GPU._replace(general=cpu.general, block=cpu.block, **inside)
 
         def metered(*static, **options):
             def decorate(fn):
@@ -133,9 +140,7 @@ class Meter:
 
         with (
             mock.patch.object(backend, "compiled", metered),
-            mock.patch.object(
-                backend, "CPU", backend.GPU._replace(general=backend.CPU.general, block=backend.CPU.block)
-            ),
+            mock.patch.object(backend, "CPU", shapes),
             mock.patch.object(jax, "device_put", self.around(jax.device_put, sends=True)),
             mock.patch.object(jax, "device_get", self.around(jax.device_get, sends=False, fetches=True)),
             mock.patch.object(threading.Thread, "run", self.on_thread(threading.Thread.run)),
@@ -187,7 +192,7 @@ def main():
         "--baseline", type=Path, help="a checkout of another version, to time in the same run"
     )
     parser.add_argument("--curves", type=int, default=5300, help="for long")
-    parser.add_argument("--host-curves", type=int, default=15_000)
+    parser.add_argument("--host-curves", type=int, default=2000)
     arguments = parser.parse_args()
     pin(1)
     for part in arguments.parts:
