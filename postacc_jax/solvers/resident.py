@@ -179,9 +179,11 @@ def _read(curves: DeviceCurves, position: Array, rows: int) -> Points:
 def _write(flats: list[Array], block: list[Array | None], spans: Array) -> list[Array]:
     position, begin, end = spans[:, :, None]
     row = np.arange(len(jax.tree.leaves(block)[0]), dtype=np.int32)
-    index = jnp.where((row >= begin) & (row < end), position + row, _NOWHERE)
+    # Each row that is dropped gets its own place past the end, since unique places need no atomic writes.
+    beyond = len(flats[0]) + jnp.arange(position.size * len(row), dtype=np.int32).reshape(-1, len(row))
+    index = jnp.where((row >= begin) & (row < end), position + row, beyond)
     return [
-        flat if part is None else flat.at[index].set(part.swapaxes(0, 1), mode="drop")
+        flat if part is None else flat.at[index].set(part.swapaxes(0, 1), mode="drop", unique_indices=True)
         for flat, part in zip(flats, block, strict=True)
     ]
 

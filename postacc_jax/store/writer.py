@@ -83,7 +83,10 @@ class Writer:
     def commit(self, *marks: int) -> None:
         """Marks chunks as done only once their values are on the disk."""
         self.file.flush()
-        os.fsync(self.file.id.get_vfd_handle())
+        os.fsync(handle := self.file.id.get_vfd_handle())
+        if self._unsynced_bytes > _COMMIT_BYTES and hasattr(os, "posix_fadvise"):
+            # The system then reuses these pages for the next chunks, instead of filling its memory with the store.
+            os.posix_fadvise(handle, 0, 0, os.POSIX_FADV_DONTNEED)
         self.variable("progress/done")[sorted([*self._unmarked, *marks])] = 1
         self.file.flush()
         self._unmarked, self._committed, self._unsynced_bytes = [], monotonic(), 0

@@ -7,6 +7,7 @@ import logging
 import pickle
 import queue
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from pathlib import Path
@@ -15,8 +16,9 @@ from typing import Any, NamedTuple
 import jax
 
 import postacc_kernels
+from postacc_jax.curves import Curves
 from postacc_jax.errors import InputError
-from postacc_jax.parallel import as_worker, core_count, refuse_fork
+from postacc_jax.parallel import as_worker, core_count, once_for_each, refuse_fork
 from postacc_jax.store import Writes
 from postacc_jax.sweep.chunks import Chunk, compute
 from postacc_jax.sweep.grid import SweepGrid
@@ -114,17 +116,24 @@ def code_digest(packages: Iterable[Path]) -> str:
 
 # Taken on import, since the files may be updated under a process that goes on running the old code.
 CODE = code_digest([Path(__file__).parents[1], Path(postacc_kernels.__file__).parent])
-_grids: dict[str, SweepGrid] = {}
+_received: dict[str, Any] = {}
 
 
-def _compute_sent(key: str, sent_grid: bytes, device: str | None, sent_chunk: bytes) -> Writes:
-    """Runs on a worker. The grid is unpickled once, since each new copy of a pattern would compile anew."""
-    grid = _grids.get(key)
-    if grid is None:
-        _grids.clear()
-        grid = _grids.setdefault(key, pickle.loads(sent_grid))
+def _unpickled(name: str, token: str, sent: bytes) -> Any:
+    """The last of each name is kept. A new copy of a pattern would compile anew, and one of curves be uploaded anew."""
+    last = _received.get(name)
+    if last is None or last[0] != token:
+        last = _received[name] = token, pickle.loads(sent)
+    return last[1]
+
+
+def _compute_sent(
+    grid: tuple[str, bytes], curves: tuple[str, bytes], device: str | None, chunk: bytes
+) -> Writes:
+    """Runs on a worker."""
     run = as_worker(compute, find_devices(device)[0] if device else backend.device())
-    return run(grid, pickle.loads(sent_chunk))
+    whole = pickle.loads(chunk)._replace(**_unpickled("curves", *curves))
+    return run(_unpickled("grid", *grid), whole)
 
 
 def _checked_task(code: str) -> Callable[..., Writes]:
@@ -180,7 +189,15 @@ def cluster(grid: SweepGrid, key: str, address: str, device: str | None) -> Iter
         client = distributed.Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler at {address}: {' '.join(str(error).split())}") from None
-    sent, task = cloudpickle.dumps(grid), _checked_task(CODE)
+    sent_grid, task = (key, cloudpickle.dumps(grid)), _checked_task(CODE)
+
+    @once_for_each
+    def sent_curves(curves: Curves, seen: Curves) -> tuple[str, bytes]:
+        return uuid.uuid4().hex, pickle.dumps({"curves": curves, "seen": seen})
+
+    def submit(chunk: Chunk) -> Any:
+        rest = pickle.dumps(chunk._replace(curves=None, seen=None))  # type: ignore[arg-type]
+        return client.submit(task, sent_grid, sent_curves(chunk.curves, chunk.seen), device, rest, pure=False)
 
     def wait(flying: set[Any]) -> set[Any]:
         done = _wait_for_chunks(client, address, flying)
@@ -193,7 +210,7 @@ def cluster(grid: SweepGrid, key: str, address: str, device: str | None) -> Iter
         try:
             yield Executor(
                 f"the cluster at {address} (workers: {len(client.nthreads())})",
-                lambda chunk: client.submit(task, key, sent, device, cloudpickle.dumps(chunk), pure=False),
+                submit,
                 wait,
                 lambda: 2 * sum(client.nthreads().values()) + 1,
             )
