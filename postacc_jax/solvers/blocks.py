@@ -54,10 +54,11 @@ class HostBuffer:
         first[curves.layout.start] = True
         columns = Points(curves.size, curves.score, curves.weight, first)
         self._readers = [None if flat is None else _reader(flat, self.rows) for flat in columns]
-        self._flat = flat = _side_by_side(like, total + self.rows)
-        self._windows = jax.tree.map(
-            lambda v: np.moveaxis(sliding_window_view(v, self.rows, 0, writeable=True), -1, 1), flat
-        )
+        flat = _side_by_side(like, total + self.rows)
+        self._targets = [
+            (part, np.moveaxis(sliding_window_view(part, self.rows, 0, writeable=True), -1, 1))
+            for part in jax.tree.leaves(flat)
+        ]
         jax.tree.leaves(flat)[-1][:] = 0
         self.results = jax.tree.map(lambda v: v[:total], flat)
 
@@ -65,6 +66,10 @@ class HostBuffer:
     def zeros(like: Any, *shape: int) -> Any:
         """An array of these leading axes for each of `like`."""
         return jax.tree.map(lambda leaf: np.zeros((*shape, *leaf.shape), leaf.dtype), like)
+
+    @staticmethod
+    def fetch(values: Any) -> np.ndarray:
+        return np.asarray(values)
 
     def read(self, position: Positions) -> Points:
         x, y, weight, first = (None if read is None else read(position) for read in self._readers)
@@ -74,20 +79,19 @@ class HostBuffer:
         """Keeps these rows of each lane. Parts of the block that are None are not written."""
         rows = end.max()
         whole = (begin == 0) & (end == rows)
-        count, partial = np.count_nonzero(whole), np.flatnonzero(~whole & (begin < end))
-        chosen = slice(count) if whole[:count].all() else whole  # a slice copies nothing
-        lengths = Ragged((end - begin)[partial])
-        lane = lengths.spread(partial)
-        row = begin[lane] + lengths.level - 1
-        source, place = row * len(position) + lane, position[lane] + row
-        parts = jax.tree.leaves(block, is_leaf=lambda part: part is None)
-        for part, window, flat in zip(parts, *map(jax.tree.leaves, (self._windows, self._flat)), strict=True):
-            if part is not None:
-                values = np.asarray(part)
-                if count:
-                    window[position[chosen], :rows] = values[:rows].swapaxes(0, 1)[chosen]
-                if len(source):
-                    flat[place] = values.reshape(-1, *values.shape[2:])[source]
+        parts = zip(jax.tree.leaves(block, is_leaf=lambda part: part is None), self._targets, strict=True)
+        given = [(np.asarray(part), *target) for part, target in parts if part is not None]
+        if count := np.count_nonzero(whole):
+            chosen = slice(count) if whole[:count].all() else whole  # a slice copies nothing
+            for values, _, windows in given:
+                windows[position[chosen], :rows] = values[:rows].swapaxes(0, 1)[chosen]
+        if len(partial := np.flatnonzero(~whole & (begin < end))):
+            lengths = Ragged((end - begin)[partial])
+            lane = lengths.spread(partial)
+            row = begin[lane] + lengths.level - 1
+            source, place = row * len(position) + lane, position[lane] + row
+            for values, flat, _ in given:
+                flat[place] = values.reshape(-1, *values.shape[2:])[source]
 
     @staticmethod
     def copy_lanes(target: Any, slots: Index, source: Any, row: Index | int, lane: Index) -> Any:
@@ -114,8 +118,8 @@ def _side_by_side(like: Any, length: int) -> Any:
     room = length + -length % 64
     ends = np.cumsum([room * leaf.nbytes for leaf in leaves])
     pieces = zip(np.split(np.empty(ends[-1], np.uint8), ends[:-1]), leaves, strict=True)
-    return tree.unflatten(
-        [piece.view(leaf.dtype).reshape(room, *leaf.shape)[:length] for piece, leaf in pieces]
+    return jax.tree.unflatten(
+        tree, [piece.view(leaf.dtype).reshape(room, *leaf.shape)[:length] for piece, leaf in pieces]
     )
 
 

@@ -117,7 +117,7 @@ class _Lanes:
         """Has the rows scanned that tracking could not vouch for. Gives the true state after the block."""
         first_row = np.arange(0, end.max(), SEGMENT)[:, None]
         unsure, void = (
-            rows[: len(first_row)].astype(int) for rows in jax.device_get((block.unsure, block.void))
+            self.buffer.fetch(rows)[: len(first_row)].astype(int) for rows in (block.unsure, block.void)
         )
         lost = np.minimum(np.where(void < SEGMENT, first_row + void, end).min(axis=0), end)
         sound = np.minimum(lost - first_row, SEGMENT)

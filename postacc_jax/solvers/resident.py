@@ -204,14 +204,18 @@ class DeviceBuffer:
 
     @property
     def results(self) -> Any:
-        return self._tree.unflatten([DeviceArray(flat, self._total) for flat in self._flats])
+        return jax.tree.unflatten(self._tree, [DeviceArray(flat, self._total) for flat in self._flats])
 
     @staticmethod
     def zeros(like: Any, *shape: int) -> Any:
         leaves, tree = jax.tree.flatten(like)
-        return tree.unflatten(
-            _zeros(tuple(jax.ShapeDtypeStruct((*shape, *v.shape), v.dtype) for v in leaves))
+        return jax.tree.unflatten(
+            tree, _zeros(tuple(jax.ShapeDtypeStruct((*shape, *v.shape), v.dtype) for v in leaves))
         )
+
+    @staticmethod
+    def fetch(values: Array) -> np.ndarray:
+        return jax.device_get(values)
 
     def read(self, position: Index) -> Points:
         return _read(self._curves, _send(position), self.rows)

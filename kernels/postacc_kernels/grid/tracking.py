@@ -51,15 +51,14 @@ class _Added(NamedTuple):
     squares: Nodes
     products: Nodes
 
-    @classmethod
-    def terms(cls, moments: radau.Moments, weight: Lanes, basis: Nodes, y: Lanes) -> "_Added":
-        return cls(
-            moments=moments, basis=weight * basis, squares=weight * basis * basis, products=weight * basis * y
-        )
-
     @property
     def increments(self) -> Increments:
         return Increments(*radau.totals(self.moments), self.basis, self.squares, self.products)
+
+
+def _terms(weight: Lanes, basis: Nodes, y: Lanes) -> tuple[Nodes, Nodes, Nodes]:
+    """What a point adds to the sums of the basis, of its square and of its product with y."""
+    return weight * basis, weight * basis * basis, weight * basis * y
 
 
 class _Row(NamedTuple):
@@ -121,7 +120,9 @@ class _Tracker:
         )
         basis = materialize(lowest * whole_powers(ratio, _STEPS) - self.before.mean)
         moments = radau.terms(row.log_x - first_log_x, row.y, row.weight)
-        return materialize(jax.tree.map(running_sum, added, _Added.terms(moments, row.weight, basis, row.y)))
+        return materialize(
+            jax.tree.map(running_sum, added, _Added(moments, *_terms(row.weight, basis, row.y)))
+        )
 
     def fit(self, added: _Added, row: _Row) -> tuple[Optimum, Lanes]:
         """The best fit after each point, with its squared error times the growth, and its code."""
@@ -158,9 +159,9 @@ def _merge_segment(
     )
     basis = materialize(grid.square_up(seeds) - state.sums.mean)
     three = zip(*(jnp.split(values, len(at)) for values in (nodes.weight, basis, nodes.y)), strict=True)
-    added = jax.tree.map(lambda a, b, c: a + b + c, *(_Added.terms(None, *point) for point in three))
+    added = _Added(moments, *jax.tree.map(lambda a, b, c: a + b + c, *(_terms(*point) for point in three)))
     discount = objective.discount(log_x - state.sums.log_x)
-    sums = state.sums.plus(added._replace(moments=moments).increments, log_x, discount)
+    sums = state.sums.plus(added.increments, log_x, discount)
     return state._replace(length=state.length + SEGMENT, sums=sums), (nodes.weight > 0).all(axis=0)
 
 
