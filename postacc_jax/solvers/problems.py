@@ -92,6 +92,7 @@ class CompressedPrefixes:
         )
         self.rows = int(self.blocks.count.max())  # of the longest problem
         self.compressed = False
+        self._queues: dict[bytes, Array] = {}
 
     def on_device(self, flat: np.ndarray) -> Array:
         """A value for each trend, in the table's places."""
@@ -147,4 +148,8 @@ class CompressedPrefixes:
         return TileShape(lanes=lanes, rows=rows, height=height, unchecked_steps=tuning.unchecked_steps)
 
     def queue(self, values: Int[np.ndarray, " job"]) -> Array:
-        return upload(values.astype(np.int32, copy=False), self.capacity)
+        """The values on the device. Most steps of a search take the same jobs, which are sent once."""
+        values = values.astype(np.int32, copy=False)
+        if (key := values.tobytes()) not in self._queues:
+            self._queues[key] = upload(values, self.capacity)
+        return self._queues[key]
