@@ -38,10 +38,10 @@ def pow3(sets, count, known):
             print(f"{name:9} {anchor:6} {recency:7} {row}", flush=True)
 
 
-def families(sets, count, known):
+def families(sets, count, known, patterns):
     print("Each family against 20 starts. A miss exceeds SciPy's error by 0.1% of it + 1e-9 of the spread.")
     print("pattern    curves    anchor recency trends  within  better by 0.1%")
-    for pattern in pa.PATTERNS:
+    for pattern in patterns:
         for name, settings in itertools.product(("taggers", "LCDB 1.0"), (PAPER, RECENT)):
             found = comparisons(pa.fit_traces(sets[name], pattern, **settings), count, 20, known)
             excess = np.array([c.excess(1e-3) for *_, c in found])
@@ -64,6 +64,7 @@ def main():
     parser.add_argument(
         "--trends", type=int, help="drawn from each set (default: 600 for pow3, 120 for a family)"
     )
+    parser.add_argument("--patterns", nargs="*", default=list(pa.PATTERNS), help="the families to compare")
     parser.add_argument("--cache", help="a file of your own for SciPy's fits")
     arguments = parser.parse_args()
     sets = {
@@ -76,7 +77,7 @@ def main():
         if arguments.only != "families":
             pow3(sets, arguments.trends or 600, known)
         if arguments.only != "pow3":
-            families(sets, arguments.trends or 120, known)
+            families(sets, arguments.trends or 120, known, arguments.patterns)
 
 
 if __name__ == "__main__":

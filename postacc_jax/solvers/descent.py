@@ -167,12 +167,15 @@ class Solver:
         place = self.prefixes.place
         return download(solutions.states(self.records, self.capacity), place[-1] + 1).take(place, axis=0)
 
-    def report(self, trends: Index, out: Trends, at: Index) -> None:
-        """Writes the trends' best solutions to these places of `out`."""
+    def report(self, trends: Index | slice, out: Trends) -> None:
+        """Writes the trends' best solutions to `out`, which is as long."""
         prefixes, block = self.prefixes, min(backend.tuning().block, self.capacity)
-        parts = [slice(i, i + block) for i in range(0, len(trends), block)]
-        fixed = (self.family, prefixes.table, prefixes.objective.target, self.records)
-        reports = [_report(*fixed, upload(prefixes.place[trends[part]], block)) for part in parts]
+        fixed, place = (
+            (self.family, prefixes.table, prefixes.objective.target, self.records),
+            prefixes.place[trends],
+        )
+        parts = [slice(i, i + block) for i in range(0, len(place), block)]
+        reports = [_report(*fixed, upload(place[part], block)) for part in parts]
         for part, report in zip(parts, reports, strict=True):
             for flat, values in zip(jax.tree.leaves(out), jax.tree.leaves(report), strict=True):
-                flat[at[part]] = download(values, len(at[part]))
+                flat[part] = download(values, len(flat[part]))

@@ -26,6 +26,7 @@ from postacc_kernels.general.solutions import ABSENT, LEVEL, PENDING, ROUGH
 PRECISE_LEVELS = 256  # past these a trend is within `LATE_TOLERANCE` of its least error, and may be tracked
 LATE_TOLERANCE = 1e-6
 _SEGMENT = 33  # levels from one head to the next
+_SHORT_SEGMENT = 5  # and where tracking has doubts
 _SPANS = (OCTAVE, OCTAVE / 4, OCTAVE / 32)  # the panels' error falls with the eighth power of their span
 
 
@@ -72,16 +73,22 @@ def _narrow(solver: Solver, strategy: SearchStrategy, span: float) -> bool:
     return bool(len(rough))
 
 
-def _track(
-    solver: Solver, strategy: SearchStrategy, heads: Index, lengths: Index, states: np.ndarray
-) -> None:
-    which, slots = np.nonzero(states != ABSENT)
-    solver.track(heads[which], slots, lengths[which], max(strategy.tolerance, LATE_TOLERANCE))
-    trends = np.repeat(heads + 1 - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
-    states = solver.states()[trends]
-    which, slots = np.nonzero(states == PENDING)
-    _settle(solver, strategy, trends[which], slots)
-    conclude(solver, trends[(states[:, 0] == PENDING) | (states[:, 1] != ABSENT)])
+def _track(solver: Solver, strategy: SearchStrategy, tracked: Bool[np.ndarray, " flat"]) -> None:
+    """Tracks these trends from the ones before them. Among those in doubt, closer heads are solved."""
+    for segment in (_SHORT_SEGMENT, 1):
+        if not tracked.any():
+            return
+        heads, lengths = segments(tracked)
+        which, slots = np.nonzero(solver.states()[heads] != ABSENT)
+        solver.track(heads[which], slots, lengths[which], max(strategy.tolerance, LATE_TOLERANCE))
+        best, second = solver.states().T
+        doubted = tracked & ((best == PENDING) | (second == PENDING))
+        again = doubted & np.roll(doubted, 1) & (solver.level % segment > 0)
+        solved = np.flatnonzero(doubted & ~again)
+        slots, which = np.nonzero(np.stack([best[solved], second[solved]]) == PENDING)
+        _settle(solver, strategy, solved[which], slots)
+        conclude(solver, np.flatnonzero(tracked & ~again & (doubted | (second != ABSENT))))
+        tracked = again
 
 
 def fit_all_levels(solver: Solver, strategy: SearchStrategy) -> None:
@@ -94,13 +101,13 @@ def fit_all_levels(solver: Solver, strategy: SearchStrategy) -> None:
         conclude(solver, following)
         if strategy.starts and len(stuck := following[solver.states()[following, 0] == LEVEL]):
             search(solver, strategy._replace(given=[]), stuck, also=[0])
-    heads, lengths = segments(tracked)
     for narrower in (*_SPANS[1:], None):
-        if len(heads):
-            states = solver.states()[heads]
-            waits = (states[:, 0] == ROUGH) & (narrower is not None)
-            _track(solver, strategy, heads[~waits], lengths[~waits], states[~waits])
-            heads, lengths = heads[waits], lengths[waits]
+        waiting = np.zeros_like(tracked)  # for narrower panels, like their head
+        if narrower and tracked.any():
+            heads, lengths = segments(tracked)
+            waiting[tracked] = np.repeat(solver.states()[heads, 0] == ROUGH, lengths)
+        _track(solver, strategy, tracked & ~waiting)
+        tracked = waiting
         if narrower is None or not _narrow(solver, strategy, narrower):
             break
 
@@ -120,8 +127,7 @@ def in_groups(
         if layout.count[group].max() >= least:
             solver = Solver(curves[group], family, settings, strategy.attempts)
             task(solver, strategy)
-            trends = np.flatnonzero(solver.level >= least)
-            solver.report(trends, out, trends + layout.start[group.start])
+            solver.report(slice(None), jax.tree.map(lambda flat: flat[layout.span(group)], out))
 
     with jax.default_device(backend.device_for(layout.total >= backend.tuning().general.least_input)):
         in_parallel(fit_group, table_groups(layout, worker_count() if layout.total > 2000 else 1))
@@ -149,7 +155,7 @@ class GeneralFit:
                 if len(chosen := trends[part] - span.start):
                     solver = Solver(self.curves[group], self.family, self.settings, self.strategy.attempts)
                     self._polish(solver, chosen, starts[part])
-                    solver.report(chosen, self.out, trends[part])
+                    self._report(solver, chosen, trends[part])
                     self._polished.append((solver, chosen, trends[part]))
 
     def _polish(self, solver: Solver, trends: Index, starts: Starts) -> None:
@@ -160,10 +166,16 @@ class GeneralFit:
         solver.run(finishing(self.strategy.tolerance), trends[which], slots)
         conclude(solver, trends, starts.shape[1])
 
+    def _report(self, solver: Solver, trends: Index, at: Index) -> None:
+        found = jax.tree.map(lambda flat: flat[at], self.out)
+        solver.report(trends, found)
+        for flat, values in zip(jax.tree.leaves(self.out), jax.tree.leaves(found), strict=True):
+            flat[at] = values
+
     def narrow_panels(self) -> None:
         """Fits again the polished trends that bend too sharply for their panels."""
         with jax.default_device(self._device):
             for solver, chosen, at in self._polished:
                 if _narrow(solver, self.strategy, _SPANS[1]):
                     _narrow(solver, self.strategy, _SPANS[2])
-                    solver.report(chosen, self.out, at)
+                    self._report(solver, chosen, at)

@@ -59,8 +59,8 @@ def _default_starts(model: RegressionModel) -> int:
 def _descent(model: RegressionModel, few: int, each: float) -> Attempt:
     """A rough one: `few` evaluations for up to two nonlinear parameters, and for more this many for `each`."""
     size = len(model.nonlinear)
-    # Cautious first steps reach the best optimum more often, the more so with many parameters.
-    evaluations, damping = (few, 0.03) if size <= 2 else (int(each * size), 0.1)
+    # Cautious first steps reach the best optimum more often.
+    evaluations, damping = (few, 0.3) if size <= 2 else (int(each * size), 0.1)
     return Attempt(POINT, evaluations=evaluations, damping=damping, tolerance=1e-5)
 
 
@@ -121,9 +121,8 @@ def search(solver: Solver, strategy: SearchStrategy, trends: Index, also: Sequen
     model, jobs, used = solver.model, [], 0
     if count := strategy.starts:
         late = solver.level[trends] >= searched_levels(len(model.bounds))[_THOROUGH]
-        for part, starts in (
-            [(trends, count)] if count <= 16 else [(trends[~late], count), (trends[late], count // 2)]
-        ):
+        late &= count > 16
+        for part, starts in ((trends[~late], count), (trends[late], count // 2)):
             for program in _exploring(model, count, starts):
                 solver.run(program, part)
         found = [(_FOUND + k, back or OWN) for back in range(TURNS) for k in range(2 if back < 2 else 1)]

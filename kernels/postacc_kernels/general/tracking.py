@@ -188,12 +188,17 @@ class _Segment(NamedTuple):
     def judge(self, sums: _Sums, found: _Estimate) -> tuple[Array, Array]:
         """The squared error, and whether the sums still stand for the points."""
         count = len(self.model.linear)
-        combinations = _Combinations.of(self.model).at(slice(None), self.head, found.point)
-        orders = _combined(combinations[-2:], sums.fitted if sums.plain is None else sums.plain)
+        at = partial(_Combinations.of(self.model).at, head=self.head, point=found.point)
+        # The changes have no part in the bases or the residual.
+        products = (sums.fitted if sums.plain is None else sums.plain)[count + 1 :, count + 1 :]
+        orders = (
+            _combined(at(slice(-2, None))[:, count + 1 :], products) if found.point else jnp.zeros((2, 2, 1))
+        )
         first, second = orders[0, 0], orders[1, 1]
         valid = (second * second <= self.tolerance * found.sse * first) & (16 * second <= first)
         if sums.plain is None:
             return found.sse, valid
+        combinations = at(slice(count + 1))
         residual = combinations[count] - linalg.inner(
             [v[None] for v in found.change], list(combinations[:count])
         )
