@@ -57,7 +57,7 @@ PATTERNS = {
             "bnsl",
             "abcdes",
             lambda x, a, b, c, d, e, s: c - a * x**-b * (1 + (x / d) ** (1 / s)) ** (-e * s),
-            starts=36,
+            starts=48,
             tolerance=1e-6,
         ),
     )

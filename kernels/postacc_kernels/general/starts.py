@@ -9,9 +9,9 @@ from postacc_kernels.model import Bounds, RegressionModel
 
 VAGUE_WIDTH = 30  # a range of a coordinate that is wider than this says little of where the optimum lies
 _DECADES = 6  # each way from 1, for a range that gives no scale
-_INSIDE = 0.6  # the share of the starts that bend within the series
-_MARGIN = 1.5  # or this far outside it, in log x
-_SKEW = 0.3  # starts are even in this power of a power
+_INSIDE = 0.75  # the share of the starts that bend within the series
+_MARGIN = 1.0  # or this far outside it, in log x
+_SKEW = 0.25  # starts are even in this power of a power
 
 
 def _place(bounds: Bounds, u: Float[np.ndarray, " start"]) -> Float[np.ndarray, " start"]:
