@@ -97,7 +97,7 @@ def other_peers(levels, ours):
 
 
 def on_cores(cores):
-    code = f"from bench import speed, timing; timing.pin({cores}); print(speed.cost('pow3', 2000, 1600))"
+    code = f"from bench import speed, timing; timing.pin({cores}); print(speed.cost('pow3', 2000, 1600, repeats=15))"
     return float(subprocess.check_output([sys.executable, "-c", code]))
 
 

@@ -176,5 +176,5 @@ def fit_long_curves(curves: Curves, kernels: GridKernels) -> tuple[Trends, AnyAr
         width, part = one
         _Lanes(kernels, buffer, width).run(layout.start[part], layout.count[part])
 
-    in_parallel(run, passes, spare=1)
+    in_parallel(run, passes, spare=2)
     return buffer.results
