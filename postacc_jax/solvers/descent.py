@@ -88,14 +88,16 @@ class Solver:
         self.searches = Searches(
             level=levels, turn=self.prefixes.on_device(turns.astype(np.uint8)[self.level])
         )
+        self._no_points: Any = jax.device_put(np.zeros((attempts, TURNS, 2, len(self.model.nonlinear))))
         fields = len(jax.tree.leaves(Solution.absent(self.model)))
         self.records = solutions.blank((SLOTS + self.robust) * self.capacity, fields)
 
     def _plan(self, program: Program, weighting: Weighting | None) -> Plan:
         table = np.zeros((self.attempts, len(Attempt._fields)))
         table[: len(program.attempts)] = program.attempts
-        points = np.zeros((self.attempts, TURNS, 2, len(self.model.nonlinear)))
+        points = self._no_points
         if program.points is not None:
+            points = np.zeros(points.shape)
             points[: len(program.points)] = program.points
         return Plan(
             attempts=table,
@@ -165,7 +167,8 @@ class Solver:
     def states(self) -> Int[np.ndarray, "flat 2"]:
         """Of each trend's best and second solution."""
         place = self.prefixes.place
-        return download(solutions.states(self.records, self.capacity), place[-1] + 1).take(place, axis=0)
+        both = download(solutions.states(self.records, self.capacity), place[-1] + 1).take(place)
+        return np.stack([both & 15, both >> 4]).T
 
     def report(self, trends: Index | slice, out: Trends) -> None:
         """Writes the trends' best solutions to `out`, which is as long."""

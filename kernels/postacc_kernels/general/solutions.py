@@ -74,6 +74,6 @@ def put_starts(
 
 
 @compiled("capacity")
-def states(records: Records, capacity: int) -> Int[Array, "trend 2"]:
-    """Of the first two slots."""
-    return records[: 2 * capacity, -1].astype(jnp.int8).reshape(2, -1).T
+def states(records: Records, capacity: int) -> Int[Array, " trend"]:
+    """Of the first slot, and of the second in the upper four bits."""
+    return (records[:capacity, -1] + 16 * records[capacity : 2 * capacity, -1]).astype(jnp.uint8)
