@@ -124,12 +124,10 @@ class Meter:
         """Only functions that are defined from now on are metered, so the package must not be in use yet."""
         compiled, cpu = backend.compiled, backend.CPU
         # How a kernel runs inside changes nothing that is counted, and a GPU's way is very slow on a CPU.
-        inside = {
-            "barriers": True,
-            "strides": (1,) * len(backend.GPU.widths),
-            "step_overhead": cpu.step_overhead,
-        }
-        shapes = backend.GPU._replace(general=cpu.general, block=cpu.block, **inside)
+        gpu, row_cost = backend.GPU, backend.GPU.row_cost
+        shapes = gpu._replace(
+            general=cpu.general, block=cpu.block, barriers=True, strides=(1,) * len(gpu.widths)
+        )
 
         def metered(*static, **options):
             def decorate(fn):
@@ -140,6 +138,7 @@ class Meter:
 
         with (
             mock.patch.object(backend, "compiled", metered),
+            mock.patch.object(backend.Tuning, "row_cost", staticmethod(row_cost)),
             mock.patch.object(backend, "CPU", shapes),
             mock.patch.object(jax, "device_put", self.around(jax.device_put, sends=True)),
             mock.patch.object(jax, "device_get", self.around(jax.device_get, sends=False, fetches=True)),

@@ -92,6 +92,12 @@ def test_a_full_disk_loses_no_finished_chunk(taggers, out, undisturbed, full_dis
     assert contents(out) == undisturbed
 
 
+def test_writing_in_small_pieces_changes_nothing(taggers, out, undisturbed, monkeypatch):
+    monkeypatch.setattr(writer, "_COMMIT_BYTES", 2000)
+    finish(taggers, out)
+    assert contents(out) == undisturbed
+
+
 def test_other_input_or_settings_are_never_mixed_in(taggers, out, full_disk):
     changed = pa.Curves(taggers.sizes, taggers.scores - 1e-9, keys=taggers.keys)
     for curves, options in ((changed, {}), (taggers, {"recencies": 1})):

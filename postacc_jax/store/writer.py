@@ -70,21 +70,28 @@ class Writer:
 
     def write(self, writes: Writes, chunk: int | None = None) -> None:
         for name, start, values in writes:
-            if len(values):  # through the low-level interface, which takes a tenth of the time of a slice
-                variable, shape = self.variable(name).id, (len(values),)
-                place = variable.get_space()
-                place.select_hyperslab((int(start),), shape)
-                variable.write(h5py.h5s.create_simple(shape), place, np.ascontiguousarray(values))
-                self._unsynced_bytes += values.nbytes
+            piece = _COMMIT_BYTES // values.itemsize
+            for done in range(0, len(values), piece):
+                self._put(name, int(start) + done, values[done : done + piece])
+                if self._unsynced_bytes >= _COMMIT_BYTES:
+                    self.commit()
         self._unmarked += [] if chunk is None else [chunk + 1]
-        if monotonic() - self._committed > _COMMIT_SECONDS or self._unsynced_bytes > _COMMIT_BYTES:
+        if monotonic() - self._committed > _COMMIT_SECONDS:
             self.commit()
+
+    def _put(self, name: str, start: int, values: np.ndarray) -> None:
+        """Through the low-level interface, which takes a tenth of the time of a slice."""
+        variable, shape = self.variable(name).id, (len(values),)
+        place = variable.get_space()
+        place.select_hyperslab((start,), shape)
+        variable.write(h5py.h5s.create_simple(shape), place, np.ascontiguousarray(values))
+        self._unsynced_bytes += values.nbytes
 
     def commit(self, *marks: int) -> None:
         """Marks chunks as done only once their values are on the disk."""
         self.file.flush()
         os.fsync(handle := self.file.id.get_vfd_handle())
-        if self._unsynced_bytes > _COMMIT_BYTES and hasattr(os, "posix_fadvise"):
+        if self._unsynced_bytes >= _COMMIT_BYTES and hasattr(os, "posix_fadvise"):
             # The system then reuses these pages for the next chunks, instead of filling its memory with the store.
             os.posix_fadvise(handle, 0, 0, os.POSIX_FADV_DONTNEED)
         self.variable("progress/done")[sorted([*self._unmarked, *marks])] = 1
