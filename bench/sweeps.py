@@ -7,6 +7,7 @@ counts the time outside the compiled functions and the bytes that cross to them 
 import argparse
 import contextlib
 import multiprocessing
+import os
 import tempfile
 import threading
 import time
@@ -178,6 +179,8 @@ def measure_host(count, settings):
 
 
 def host(arguments):
+    # Handing the device's arrays back to the system would count as the host's time, and a GPU's are not handed back.
+    os.environ.update(MALLOC_ARENA_MAX="1", MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 40))
     child = multiprocessing.get_context("spawn").Process(
         target=measure_host, args=(arguments.host_curves, 16)
     )
@@ -191,7 +194,7 @@ def main():
         "--baseline", type=Path, help="a checkout of another version, to time in the same run"
     )
     parser.add_argument("--curves", type=int, default=5300, help="for long")
-    parser.add_argument("--host-curves", type=int, default=2000)
+    parser.add_argument("--host-curves", type=int, default=15_000, help="it takes some minutes, and 10 GB")
     arguments = parser.parse_args()
     pin(1)
     for part in arguments.parts:
