@@ -163,3 +163,14 @@ def test_a_curve_past_hubers_limit_is_refused():
     x = np.arange(1.0, 250_002)
     with pytest.raises(pa.InputError, match="at most 250,000"):
         pa.fit_traces(pa.Curves(x, 90 - 1 / x), loss="huber")
+
+
+def test_a_family_without_nonlinear_parameters_is_fitted_under_both_losses():
+    x, y = with_outliers(300)
+    curves, design = pa.Curves([x[:1], x], [y[:1], y])[::-1], np.stack([np.log(x), np.ones_like(x)], axis=1)
+    line = pa.Pattern("line", lambda x, a, c: c + a * jnp.log(x), dict.fromkeys("ac", (-inf, inf)))
+    expected = np.linalg.lstsq(design, y)[0]
+    assert_allclose(params_at(pa.fit_traces(curves, line, **PLAIN), 300), expected, rtol=1e-5)
+    best = least_squares(lambda p: design[:299] @ p - y[:299], expected, loss="huber", f_scale=0.5, **TIGHT)
+    robust = pa.fit_traces(curves, line, **PLAIN, loss="huber", delta=0.5)
+    assert_allclose(params_at(robust, 299), best.x, rtol=2e-3)
