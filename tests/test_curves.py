@@ -40,11 +40,11 @@ def test_curves_own_their_values():
 @given(st.lists(st.tuples(st.integers(1, 6), st.floats(0, 100)), min_size=1), st.randoms())
 def test_any_order_gives_the_mean_at_each_size(rows, random):
     expected = pd.DataFrame(rows).groupby(0)[1].mean()
-    curves = pa.Curves(*zip(*rows, strict=True))
+    curves = pa.Curves(*zip(*rows, strict=True), "percent")
     assert_array_equal(curves.size, expected.index)
     assert_allclose(curves.score, expected, atol=1e-12)
     random.shuffle(rows)
-    assert_array_equal(pa.Curves(*zip(*rows, strict=True)).score, curves.score)
+    assert_array_equal(pa.Curves(*zip(*rows, strict=True), "percent").score, curves.score)
 
 
 def test_repeats_are_averaged_by_their_weights():

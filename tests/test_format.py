@@ -61,7 +61,7 @@ def test_observations(store):
         ["corpus", "n"],
     )
     expected = [np.concatenate(values) for values in (SIZES, SCORES, WEIGHTS)]
-    assert_allclose(store.curves.to_frame()[["size", "score", "weight"]].T, expected, rtol=1e-14)
+    assert_allclose([store.curves.size, store.curves.score, store.curves.weight], expected, rtol=1e-14)
     assert (store.settings["patterns"], store.settings["at"]) == (["pow3", "log2"], [1e6])
 
 

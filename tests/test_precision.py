@@ -56,7 +56,7 @@ def test_a_trend_through_all_its_observations_has_no_error():
 
 def test_a_straight_fall_keeps_all_its_error():
     x = np.arange(1e6, 1e6 + 3)
-    assert_allclose(pa.fit_traces(pa.Curves(x, [80, 79, 78]), "exp3", **PLAIN).sse[0, -1], 2)
+    assert_allclose(pa.fit_traces(pa.Curves(x, [80, 79, 78], "percent"), "exp3", **PLAIN).sse[0, -1], 2)
 
 
 def late_curves(first, span):

@@ -17,6 +17,12 @@ Flat = Float[np.ndarray, " observation"]
 PerCurve = Float[np.ndarray, " curve"]
 
 
+class NoSuchCurve(InputError, IndexError, KeyError):
+    """It is also what Python expects of a wrong index or key."""
+
+    __str__ = InputError.__str__  # a KeyError would quote its message
+
+
 class Curves:
     """Learning curves of one kind: for each, scores at increasing sizes.
 
@@ -39,6 +45,7 @@ class Curves:
     size: Flat
     score: Flat
     weight: Flat | None
+    stderr: Flat | None = None  # of a score that is the mean of repeats, and NaN for another
     scale: Kind
     keys: pd.Index
     diverged_at: PerCurve  # the size from which no score is finite, or NaN
@@ -69,8 +76,13 @@ class Curves:
         if failed.any() and scale.name != "loss" and len(_end_to_end(sizes)[1]) < len(count):
             failed = np.isinf(score)
         diverged_at = divergence(layout, size, score, failed)
+        layout, size, score, weight, stderr = tidy(layout, size, score, weight)
+        if kind is None and _mostly_fall(layout, score):
+            raise InputError(
+                'these scores fall as the size grows, unlike an accuracy: give their kind, such as kind="loss"'
+            )
         vars(self).update(
-            vars(self.from_flat(*tidy(layout, size, score, weight), scale, index, diverged_at, axis))
+            vars(self.from_flat(layout, size, score, weight, scale, index, diverged_at, axis, stderr))
         )
 
     @classmethod
@@ -84,12 +96,13 @@ class Curves:
         keys: pd.Index,
         diverged_at: PerCurve | None = None,
         axis: str | None = None,
+        stderr: Flat | None = None,
     ) -> "Curves":
         """Wraps arrays that are already checked and tidy."""
         curves = cls.__new__(cls)
         vars(curves).update(layout=layout, size=size, score=score, weight=weight, scale=scale, keys=keys)
         curves.diverged_at = np.full(len(layout), np.nan) if diverged_at is None else diverged_at
-        curves.axis = axis
+        curves.axis, curves.stderr = axis, stderr
         return curves
 
     @property
@@ -103,7 +116,7 @@ class Curves:
 
     @property
     def last_size(self) -> PerCurve:
-        """NaN for a curve without observations, like `last_score`."""
+        """Each curve's largest size. It is NaN for a curve without observations, and so is `last_score`."""
         return pick(self.size, self.layout.last)
 
     @property
@@ -112,6 +125,7 @@ class Curves:
 
     @property
     def sizes(self) -> Float[np.ndarray, "curve level"]:
+        """As (curve, level), padded with NaN, like `scores`."""
         return self.layout.pad(self.size)
 
     @property
@@ -123,26 +137,39 @@ class Curves:
 
     def locate(self, which: Any) -> tuple[Ragged, Any, Any]:
         """The layout, flat index and positions of the curves at a position, slice, list or mask, or with a key."""
-        if isinstance(which, str | tuple):
-            which = self.keys.get_loc(which)
-        one_run = isinstance(which, slice | int | np.integer)  # which needs no array of all the positions
-        chosen = range(len(self))[which] if one_run else np.arange(len(self))[which]
-        chosen = np.atleast_1d(np.asarray(chosen, int))
+        chosen = self._positions(which)
         if len(chosen) and (np.diff(chosen) == 1).all():
             run = slice(chosen[0], chosen[-1] + 1)
             return Ragged(self.layout.count[run]), self.layout.span(run), run
         return *self.layout.select(chosen), chosen
 
+    def _positions(self, which: Any) -> np.ndarray:
+        try:
+            if isinstance(which, list) and any(isinstance(key, str | tuple) for key in which):
+                return np.concatenate([self._positions(key) for key in which])
+            place = self.keys.get_loc(which) if isinstance(which, str | tuple) else which
+            one_run = isinstance(place, slice | int | np.integer)  # which needs no array of all the positions
+            return np.atleast_1d(np.asarray((range if one_run else np.arange)(len(self))[place], int))
+        except (LookupError, TypeError, pd.errors.InvalidIndexError):
+            raise NoSuchCurve(
+                f"{which!r:.60} is no key, position or mask of these {len(self):,} curves"
+            ) from None
+
     def subset(self, layout: Ragged, index: Any, rows: Any = slice(None)) -> "Curves":
         """The observations at `index` of the flat axis, as the curves at `rows`."""
-        weight = None if self.weight is None else self.weight[index]
-        return self._with_observations(layout, self.size[index], self.score[index], weight, rows)
+        columns = {"size": self.size, "score": self.score, "weight": self.weight, "stderr": self.stderr}
+        return self._with_observations(
+            layout, {name: None if v is None else v[index] for name, v in columns.items()}, rows
+        )
 
-    def _with_observations(
-        self, layout: Ragged, size: Flat, score: Flat, weight: Flat | None, rows: Any
-    ) -> "Curves":
+    def _with_observations(self, layout: Ragged, columns: dict[str, Any], rows: Any) -> "Curves":
         return Curves.from_flat(
-            layout, size, score, weight, self.scale, self.keys[rows], self.diverged_at[rows], self.axis
+            layout,
+            **columns,
+            scale=self.scale,
+            keys=self.keys[rows],
+            diverged_at=self.diverged_at[rows],
+            axis=self.axis,
         )
 
     def __getitem__(self, which: Any) -> "Curves":
@@ -192,8 +219,15 @@ class Curves:
         return pd.concat([keys.set_axis(names, axis=1), pd.DataFrame(columns)], axis=1)
 
     def to_frame(self) -> pd.DataFrame:
-        weight = {} if self.weight is None else {"weight": self.weight}
-        return self.key_frame({"size": self.size, "score": self.score, **weight}, self.layout.owner)
+        """One row for each observation. A run that diverged ends in one with an infinitely bad score."""
+        dead, ends = np.flatnonzero(self.diverged), self.layout.end[self.diverged]
+        columns = {
+            "size": (self.size, self.diverged_at[dead]),
+            "score": (self.score, -self.scale.sign * np.inf),
+        }
+        columns |= {} if self.weight is None else {"weight": (self.weight, 1.0)}
+        whole = {name: np.insert(flat, ends, last) for name, (flat, last) in columns.items()}
+        return self.key_frame(whole, np.insert(self.layout.owner, ends, dead))
 
     def __repr__(self) -> str:
         return f"<Curves: {len(self)} of kind {self.kind}, {self.layout.total} observations>"
@@ -282,6 +316,20 @@ def check(size: Flat, score: Flat, weight: Flat | None, kind: Kind, place: Calla
             raise InputError(f"{place(i)}: the weight is {weight[i]:g}, and must be 0 or more and finite")
 
 
+def _mostly_fall(layout: Ragged, score: Flat) -> bool:
+    """Whether most of the first 100 curves lose over 2% of their first score, and lose it steadily."""
+    judged = falling = 0
+    for curve in np.flatnonzero(layout.count >= 3)[:100]:
+        own = score[layout.start[curve] : layout.end[curve]]
+        means = (
+            np.array([part.mean() for part in np.array_split(own, min(len(own), 8))]) if len(own) > 8 else own
+        )
+        fall = means[0] - means[-1]
+        judged += 1
+        falling += bool(fall > 0.02 * abs(means[0]) and fall > 0.7 * np.abs(np.diff(means)).sum())
+    return falling > judged / 2
+
+
 def divergence(layout: Ragged, size: Flat, score: Flat, failed: Bool[np.ndarray, " observation"]) -> PerCurve:
     """Each curve's first size with a `failed` score that no finite one follows, or NaN."""
     found, at = np.full(len(layout), np.nan), np.flatnonzero(failed)
@@ -295,8 +343,12 @@ def divergence(layout: Ragged, size: Flat, score: Flat, failed: Bool[np.ndarray,
 
 def tidy(
     layout: Ragged, size: Flat, score: Flat, weight: Flat | None
-) -> tuple[Ragged, Flat, Flat, Flat | None]:
-    """Drops what is missing or weightless, sorts each curve by size and averages repeated sizes."""
+) -> tuple[Ragged, Flat, Flat, Flat | None, Flat | None]:
+    """Drops what is missing or weightless, sorts each curve by size and averages repeated sizes.
+
+    Gives the layout, sizes, scores and weights, and the standard errors of the means if there are any.
+    """
+    stderr = None
     columns = [size, score] if weight is None else [size, score, weight]
     present = np.isfinite(score) if weight is None else np.isfinite(score) & (weight > 0)
     if not present.all():
@@ -322,7 +374,10 @@ def tidy(
             mass = np.add.reduceat(given[0], at) if given else repeats
             base = np.repeat(score[at], repeats)
             mean = score[at] + np.add.reduceat((score - base) * (given[0] if given else 1), at) / mass
+            if len(at) < layout.total:
+                squares = (score - np.repeat(mean, repeats)) ** 2 * (given[0] if given else 1)
+                stderr = np.sqrt(np.add.reduceat(squares, at) / mass / (repeats - 1))
         if not (np.isfinite(mean) & np.isfinite(mass)).all():
             raise InputError("the scores or weights at a repeated size are too large to average")
         layout, columns = layout.keep(new), [size[at], mean, mass / repeats]
-    return layout, columns[0], columns[1], None if weight is None else columns[2]
+    return layout, columns[0], columns[1], None if weight is None else columns[2], stderr

@@ -36,7 +36,7 @@ class Groups:
         return {column: self.keys[column].iloc[group : group + 1].tolist()[0] for column in self.columns}
 
     def name(self, group: int) -> str:
-        """Such as "corpus brown, tagset fine". It is empty where all curves are one group."""
+        """A group's name, such as "corpus brown, tagset fine". It is empty where all curves are one group."""
         return ", ".join(f"{column} {value}" for column, value in self.key(group).items())
 
 
@@ -50,7 +50,7 @@ def _columns(names: list[str], within: Within) -> list[str]:
     if within is None or (wanted == ["none"] and not match("none", names)):
         return []
     if wanted == ["auto"]:
-        wanted = [name for name in SAME_DATA if match(name, names)][:1]
+        wanted = [name for name in SAME_DATA if match(name, names)]
     for name in (name for name in wanted if not match(name, names)):
         raise InputError(f"cannot group within {name!r}: the curves are named by {', '.join(names)}")
     return list(dict.fromkeys(filter(None, (match(name, names) for name in (*wanted, SAME_LABELS)))))
@@ -59,7 +59,7 @@ def _columns(names: list[str], within: Within) -> list[str]:
 def find_groups(keys: pd.Index, within: Within = "auto") -> Groups:
     """Groups curves by their keys.
 
-    "auto" takes the key named corpus, dataset, task or benchmark. Without one, or with None or "none", all
+    "auto" takes the keys named corpus, dataset, task or benchmark. Without one, or with None or "none", all
     curves are one group. Otherwise `within` names a key or several. A key `tagset` splits groups further,
     unless they were pooled with None or "none".
     """

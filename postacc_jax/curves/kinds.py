@@ -24,10 +24,6 @@ class Kind(NamedTuple):
         """Where an anchor draws the rising curve to: the bound, or 0 for a loss."""
         return self.top or 0.0
 
-    @property
-    def default_anchor(self) -> float:
-        return float(self.top is not None)
-
     def mirror(self, values: Any) -> Any:
         """Turns scores into a rising curve, and back: an error is its accuracy, and a loss is negated."""
         return values if self.sign > 0 else self.target - values

@@ -18,6 +18,7 @@ FORMAT = "postacc_jax"
 VERSION = 2
 
 Writes = list[tuple[str, int, np.ndarray]]  # a variable, where on its axis, and the values
+OPTIONAL = ("weight", "stderr")  # of the observations
 BLOCK_COLUMNS = ("kernel", "step", "anchor", "recency")
 
 
@@ -76,7 +77,7 @@ class StoreLayout:
         self.run_variables, self.runs = run_variables or {}, runs
         self.totals = {Scheme(): curves.layout.total, **(totals or {})}
         self._groups = {s: f"schemes/{i}" if i else "observations" for i, s in enumerate(self.totals)}
-        self._observed = ("size", "score") if curves.weight is None else ("size", "score", "weight")
+        self._observed = ("size", "score", *(name for name in OPTIONAL if getattr(curves, name) is not None))
         self.patterns = {block.pattern.name: block.pattern for block in blocks}
         self.trends = dict.fromkeys(self.patterns, 0)  # of each pattern
         self._own: dict[str, list[Block]] = {name: [] for name in self.patterns}
@@ -149,7 +150,7 @@ class StoreLayout:
             keys = self.curves.keys.get_level_values(i)
             values = np.asarray(keys)
             if values.dtype.kind not in "iuf":
-                text = keys.astype("str").fillna("")
+                text = keys.astype(str).where(~keys.isna(), "")
                 if text.str.contains("\0").any():
                     raise InputError(f"a curve's {name} holds a NUL character, which a store cannot")
                 values = text.to_numpy(object)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from postacc_jax.curves import Curves, Kind, Ragged
 from postacc_jax.errors import InputError
+from postacc_jax.store.layout import OPTIONAL
 from postacc_jax.wording import printable
 
 _GAP = 4096
@@ -85,10 +86,12 @@ class StoredCurves(Curves):
 
     def _read(self, name: str, layout: Ragged, index: Any = slice(None)) -> Any:
         with reading(self._path, self._group):
-            if name == "weight" and name not in self._group:
+            if name in OPTIONAL and name not in self._group:
                 return None
             values = StoredArray(self._path, self._group[name], 0, self.layout.total)[index]
             sound = np.isfinite(values) & (~self.scale.beyond(values) if name == "score" else values > 0)
+            if name == "stderr":
+                sound = ~(values < 0)
             if name == "size":
                 sound[1:] &= (values[1:] > values[:-1]) | (layout.level[1:] == 1)
             if not sound.all():
@@ -98,9 +101,11 @@ class StoredCurves(Curves):
     size = cached_property(lambda self: self._read("size", self.layout))  # type: ignore[assignment]
     score = cached_property(lambda self: self._read("score", self.layout))  # type: ignore[assignment]
     weight = cached_property(lambda self: self._read("weight", self.layout))  # type: ignore[assignment]
+    stderr = cached_property(lambda self: self._read("stderr", self.layout))  # type: ignore[assignment]
 
     def subset(self, layout: Ragged, index: Any, rows: Any = slice(None)) -> Curves:
         if isinstance(index, np.ndarray) and index.dtype == bool:
             return super().subset(layout, index, rows)
-        size, score, weight = (self._read(name, layout, index) for name in ("size", "score", "weight"))
-        return self._with_observations(layout, size, score, weight, rows)
+        return self._with_observations(
+            layout, {name: self._read(name, layout, index) for name in ("size", "score", *OPTIONAL)}, rows
+        )

@@ -79,7 +79,9 @@ def assemble(table: Observations) -> Curves:
             rows = _on_common_sizes(rows, len(keys), notes)
         if rows is not before:
             tidied = tidy(rows.curves(len(keys)), rows.size, rows.score, rows.weight)
-    curves = Curves.from_flat(*tidied, find_kind(table.kind), keys, diverged_at, table.axis)
+    curves = Curves.from_flat(
+        *tidied[:4], find_kind(table.kind), keys, diverged_at, table.axis, stderr=tidied[4]
+    )
     if repeats := rows.present() - curves.layout.total:
         notes.append(f"{repeats:,} repeated sizes are averaged")
     curves.notes = tuple(notes)
