@@ -64,7 +64,7 @@ def reading(read):
 
 def monitor(curves):
     sizes = itertools.count(curves.size[-1] + 8, 8)
-    return pa.Monitor(sizes=curves.size, scores=curves.score), sizes, curves.score[-1]
+    return pa.Monitor(curves.kind, sizes=curves.size, scores=curves.score), sizes, curves.score[-1]
 
 
 def table(curves):

@@ -1,195 +1,237 @@
-"""The forecaster's targets, beside three baselines: python -m bench.forecast FOLDER.
+"""The forecaster's targets: python -m bench.forecast FOLDER. It exits with 1 if one is missed.
 
-FOLDER holds lcdb10.csv.gz, lcdb11.csv.gz and scaling_sample.csv.gz. Exits with 1 if a target is missed.
+FOLDER holds the curves that docs/forecaster.md lists, and scaling_sample.csv.gz.
 """
 
 import argparse
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-import jax
 import numpy as np
 import pandas as pd
 
 import postacc_jax as pa
 from bench import data, forecast_monitor
-from bench.forecast_baselines import BASELINES, Task, cut, log_rms, mape, points
-from bench.forecast_train import corpus_folds, dataset_folds
+from bench import forecast_protocols as protocols
+from bench.forecast_baselines import paper, weighted_power_law
+from bench.forecast_protocols import MODES, Case
+from bench.timing import best_time
 from postacc_jax.curves import find_groups
-from postacc_jax.curves.ragged import Ragged
 
-COVERAGE = 0.9
+TARGETS = {  # of the last value's error, in each mode
+    "lcbench": (0.58, 0.52, 0.48),
+    "taskset": (0.88, 0.87, 0.85),
+    "dopamine": (0.98, 0.92, 0.60),
+    "dreamer": (0.98, 0.92, 0.62),
+    "lcdb10": (0.54, 0.50, 0.47),
+}
 Check = tuple[str, bool]  # a line of the report, and whether its target is met
+Row = list[tuple[Case, pa.Forecaster]]  # the cases of one share seen
 
 
-def by_everyone(task: Task) -> np.ndarray:
-    """Value, low and high from the public call."""
-    result = pa.forecast(task.seen, np.nan_to_num(task.at, nan=1.0), COVERAGE)
-    return np.stack([result.value, result.low, result.high])
+def bands(case: Case, distribution: pa.Distribution) -> np.ndarray:
+    return distribution.scores(np.nan_to_num(case.at, nan=1.0), 0.9)
 
 
-def by_stranger(curves: pa.Curves, folds: np.ndarray) -> Callable[[Task], np.ndarray]:
-    """Forecasts each of these rising curves with the one member that was trained without it."""
-
-    def predict(task: Task) -> np.ndarray:
-        bands, fold = np.empty((3, *task.at.shape)), folds[curves.keys.get_indexer(task.seen.keys)]
-        for i in np.unique(fold):
-            member = pa.Forecaster(jax.tree.map(lambda v, i=i: v[i : i + 1], pa.Forecaster.shipped().network))
-            bands[:, fold == i] = member.predict(task.seen[fold == i]).scores(task.at[fold == i], COVERAGE)
-        return bands
-
-    return predict
+def pooled(row: Row, figures: list) -> np.ndarray:
+    """The mean over curves, of figures for each case."""
+    return np.average(figures, axis=0, weights=[len(case.seen) for case, _ in row])
 
 
-def vision(folder: Path) -> Task:
-    table = pd.read_csv(folder / "scaling_sample.csv.gz").query("domain == 'IC'")
-    seen, later = (
-        [rows[rows.training == part] for _, rows in table.groupby(["task", "model"])] for part in (1, 0)
-    )
-    layout = Ragged(np.array([len(rows) for rows in later]))
-    at, truth = (layout.pad(pd.concat(later)[name].to_numpy(float)) for name in ("size", "loss"))
-    return Task(
-        pa.Curves([rows["size"] for rows in seen], [rows["loss"] for rows in seen], "error"),
-        at,
-        truth,
-        log_rms,
-    )
+def figures(rows: list[Row], mode: str) -> np.ndarray:
+    """For each share seen: the error, the last value's, and the coverage."""
+
+    def of(case: Case, forecaster: pa.Forecaster) -> tuple[float, float, float]:
+        value, low, high = bands(case, protocols.distribution(case, forecaster, mode))
+        return case.error(value), case.error(case.last_value), case.coverage(low, high)
+
+    return np.array([pooled(row, [of(*part) for part in row]) for row in rows])
 
 
-def per_curve(values: np.ndarray, task: Task) -> float:
-    return float(np.mean(values, axis=1, where=np.isfinite(task.truth)).mean())
+def covers(share: float) -> Check:
+    return f"    the 90% interval covers {share:.1%} (target 86% to 95%)", 0.86 <= share <= 0.95
 
 
-def interval_score(low: np.ndarray, high: np.ndarray, task: Task) -> float:
-    """The width, plus 2 / (1 - coverage) times the distance of the truth from the interval, in points."""
-    miss = np.maximum(low - task.truth, 0) + np.maximum(task.truth - high, 0)
-    return per_curve(high - low + 2 / (1 - COVERAGE) * miss, task) * 100 / task.seen.scale.target
+def accuracy(name: str, rows: list[Row]) -> Iterator[Check]:
+    for mode, target in zip(MODES, TARGETS.get(name, [np.inf] * 3), strict=True):
+        error, last, coverage = figures(rows, mode).T
+        ratio = (error / last).mean()
+        yield f"{name}, {mode}: {ratio:.3f} of the last value's error (target {target})", ratio <= target
+        yield covers(coverage.mean())
 
 
-def calibrated(value: np.ndarray, task: Task) -> np.ndarray:
-    """One width for each half doubling of distance, set with hindsight on the very targets that are scored."""
-    distance = np.round(2 * np.log2(task.at / task.seen.size[task.seen.layout.last][:, None]))
-    width = np.zeros_like(value)
-    for step in np.unique(distance[np.isfinite(distance)]):
-        width[distance == step] = np.quantile(np.abs(value - task.truth)[distance == step], COVERAGE)
-    return np.clip([value - width, value + width], 0, task.seen.scale.target)
-
-
-def accuracy(name: str, task: Task, predict: Callable, versus: str | None, target: float) -> Iterator[Check]:
-    value, low, high = predict(task)
-    others = {key: baseline(task) for key, baseline in BASELINES.items()}
-    error, errors = task.error(value), {key: task.error(v) for key, v in others.items()}
-    listed = ", ".join(f"{key} {v:.3f}" for key, v in errors.items())
-    yield (
-        f"{name}, {len(task.seen)} curves: error {error:.3f}; {listed}",
-        error <= errors["weighted power law"],
-    )
-    figure = error / errors[versus] if versus else error
-    yield f"    {figure:.3f}{f' of {versus}' if versus else ''} (target {target})", figure <= target
-    covered = per_curve((low <= task.truth) & (task.truth <= high), task)
-    yield f"    the 90% interval covers {covered:.1%} (target 85% to 96%)", 0.85 <= covered <= 0.96
-    ours, theirs = (
-        interval_score(low, high, task),
-        interval_score(*calibrated(others["weighted power law"], task), task),
-    )
-    yield f"    interval score {ours:.2f}; weighted power law {theirs:.2f}", ours < theirs
-
-
-def winners(name: str, curves: pa.Curves, within: str, predict: Callable) -> Iterator[Check]:
-    """Among the curves of each group that reach its largest size."""
-    task = cut(curves, 0.1)
-    largest = (
-        pd.Series(task.at[:, 0])
-        .groupby(find_groups(task.seen.keys, within).index)
-        .transform("max")
-        .to_numpy()
-    )
-    task = task.select(task.at[:, 0] >= 0.99 * largest)
-    group, rising = find_groups(task.seen.keys, within).index, task.seen.scale.mirror
-    final = pd.Series(rising(task.truth[:, 0]))
-    won = (final == final.groupby(group).transform("max")).to_numpy()
-    guesses = (predict(task)[0], BASELINES["last value"](task))
-    picks = [pd.Series(rising(v[:, 0])).groupby(group).idxmax()[np.bincount(group) > 1] for v in guesses]
-    ours, theirs = (won[pick].mean() for pick in picks)
-    line = f"{name}, {len(picks[0])} contests, 10% seen: the winner is named in {ours:.0%}; last value {theirs:.0%}"
-    if predict is by_everyone:
-        stated = pa.compare(task.seen, task.at[:, 0], within=within).probability[picks[0]]
-        line += f"; mean stated chance {stated.mean():.0%}"
-    yield line, True
-
-
-def held_out(folder: Path, tuning: bool) -> Iterator[Check]:
-    taggers, lcdb = pa.example_curves(), data.lcdb(folder, "10")
-    stranger = by_stranger(taggers, corpus_folds(taggers))
-    for share in (0.1, 0.2):
-        yield from accuracy(
-            f"taggers, {share:.0%} seen", cut(taggers, share, 0.375, mape), stranger, "paper", 0.4
-        )
-    yield from winners("taggers", taggers, "corpus", stranger)
-    if tuning:
-        curves = data.training_split(lcdb)
-        sets = [("LCDB 1.0 out of fold", curves, by_stranger(curves, dataset_folds(curves)), 0.5)]
-    else:
-        sets = [
-            ("LCDB 1.0 test", data.test_split(lcdb), by_everyone, 0.5),
-            ("LCDB 1.1", data.lcdb(folder, "11"), by_everyone, 0.55),
-        ]
-        yield from accuracy("scaling, vision", vision(folder), by_everyone, None, 0.023)
-    for name, curves, predict, target in sets:
-        for share in (0.1, 0.2, 0.4):
-            yield from accuracy(
-                f"{name}, {share:.0%} seen", cut(curves, share, 1, points), predict, "last value", target
+def taggers(rows: list[Row]) -> Iterator[Check]:
+    theirs = [
+        [pooled(row, [case.error(rival(case)) for case, _ in row]) for rival in (paper, weighted_power_law)]
+        for row in rows
+    ]
+    for mode in MODES[:2]:
+        for share, (error, _, coverage), (papers, law) in zip(
+            (10, 20), figures(rows, mode), theirs, strict=True
+        ):
+            line = f"taggers, {mode}, {share}% seen: MAPE {error:.3f}; weighted power law {law:.3f}"
+            yield (
+                f"{line}; {error / papers:.2f} of the paper's {papers:.3f} (target 0.35)",
+                error <= 0.35 * papers,
             )
-        yield from winners(name, curves, "dataset", predict)
+            yield covers(coverage)
 
 
-def seconds(call: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+def vision(folder: Path, forecaster: pa.Forecaster) -> Iterator[Check]:
+    case = protocols.vision(folder)
+    last, law = case.error(case.last_value), case.error(weighted_power_law(case))
+    rivals = f"last value {last:.4f}, weighted power law {law:.4f}"
+    for mode in MODES[:2]:
+        error, _, coverage = figures([[(case, forecaster)]], mode)[0]
+        yield f"vision, {mode}: {error:.4f} (target 0.021); {rivals}", error <= 0.021
+        yield covers(coverage)
+
+
+def regret(name: str, row: Row) -> Iterator[Check]:
+    last = np.concatenate([protocols.regrets(case, case.last_value) for case, _ in row]).mean()
+    most = 0.5 if name == "lcdb10" else 1
+    for mode in MODES[1:]:
+        found = [
+            protocols.regrets(case, bands(case, protocols.distribution(case, own, mode))[0])
+            for case, own in row
+        ]
+        ours = np.concatenate(found).mean()
+        yield (
+            f"{name}, {mode}, 10% seen: regret {ours:.3f}; last value {last:.3f} (target {most} of it)",
+            ours <= most * last,
+        )
+
+
+def contests(case: Case, forecaster: pa.Forecaster, rng: np.random.Generator) -> pd.DataFrame:
+    """Each curve's stated chance and whether it won: in its whole group, and in a random pair from it."""
+    distribution, group = forecaster.predict(case.seen), find_groups(case.seen.keys).index
+    last = np.isfinite(case.truth).sum(axis=1) - 1
+    at, final = (
+        values[np.arange(len(last)), last] for values in (case.at, case.seen.scale.mirror(case.truth))
+    )
+    order = rng.permutation(len(group))
+    pair = pd.Series(order).groupby(group[order]).cumcount().to_numpy()[np.argsort(order)] // 2
+    tables = []
+    for contest in (group, group * len(group) + pair):
+        keys = pd.MultiIndex.from_arrays([contest, np.arange(len(group))], names=["task", "curve"])
+        renamed = pa.Curves.from_flat(
+            *(getattr(case.seen, n) for n in ("layout", "size", "score", "weight", "scale")), keys
+        )
+        result = pa.compare(replace(distribution, batch=renamed), at, crossings=False)
+        won = pd.Series(final == pd.Series(final).groupby(contest).transform("max"))
+        credit = won / won.groupby(contest).transform("sum")  # a tie is shared
+        tables.append(pd.DataFrame({"chance": result.probability, "won": credit})[result.rivals > 0])
+    return pd.concat(tables)
+
+
+def calibration(name: str, rows: list[Row]) -> Iterator[Check]:
+    rng = np.random.default_rng(0)
+    table = pd.concat(contests(*part, rng) for row in rows for part in row)
+    for least in (0.5, 0.9, 0.99):
+        if len(sure := table[table["chance"] > least]):
+            won, error = sure["won"].mean(), np.sqrt(least * (1 - least) / len(sure))
+            line = f"{name}: {len(sure)} chances over {least:.0%}, {sure['chance'].mean():.1%} on average"
+            yield f"{line}, came true in {won:.1%}", won >= least - 2 * error
+
+
+def identical(forecaster: pa.Forecaster) -> Iterator[Check]:
+    rng, keys = (
+        np.random.default_rng(0),
+        pd.MultiIndex.from_product([range(500), ["a", "b"]], names=["task", "model"]),
+    )
+    for sizes in (1000 * 2.0 ** np.arange(7), np.arange(1.0, 31)):
+        for noise in (0.3, 1.5):
+            scores = 90 - 25 * (sizes / sizes[0]) ** -0.45 + rng.normal(0, noise, (len(keys), len(sizes)))
+            share = (
+                2
+                * (
+                    pa.compare(
+                        pa.Curves(sizes, scores, "percent", keys=keys), forecaster=forecaster
+                    ).probability
+                    > 0.9
+                ).mean()
+            )
+            line = f"identical learners, {len(sizes)} sizes, noise {noise}: over 90% in {share:.1%} of pairs"
+            yield f"{line} (target at most 15%)", share <= 0.15
+
+
+def unrelated(name: str, rows: list[Row]) -> Check:
+    """Groups of 12 curves, drawn at random from all the tasks."""
+
+    def shuffled(case: Case) -> Case:
+        seen, order = case.seen, np.random.default_rng(0).permutation(len(case.seen))
+        keys = pd.MultiIndex.from_arrays([order // 12, order], names=["task", "curve"])
+        return case._replace(
+            seen=pa.Curves.from_flat(
+                seen.layout, seen.size, seen.score, None, seen.scale, keys, axis=seen.axis
+            )
+        )
+
+    mixed = figures([[(shuffled(case), own) for case, own in row] for row in rows], "group")[:, 0]
+    rise = (mixed / figures(rows, "alone")[:, 0]).mean() - 1
+    return f"{name}: unrelated groups change the error by {rise:+.1%} (target under 3%)", rise < 0.03
+
+
+def held_out(folder: Path, tuning: bool, forecaster: pa.Forecaster, only: str) -> Iterator[Check]:
+    for name, scored in protocols.sets(folder, tuning):
+        rows = [[part for part in row if len(part[0].seen)] for row in scored(forecaster)]
+        if only == "accuracy":
+            yield from taggers(rows) if name == "taggers" else accuracy(name, rows)
+            yield from [] if name == "taggers" else [unrelated(name, rows)]
+        else:
+            yield from regret(name, rows[0])
+            yield from calibration(name, rows)
+    if only == "winners":
+        yield from identical(forecaster)
+    elif not tuning:
+        yield from vision(folder, forecaster)
 
 
 def speed() -> Iterator[Check]:
-    pa.forecast(pa.Curves(*data.synthetic(1, 16)), 8e6)
     for count, levels, target in (
         (10_000, 16, 2.0),
-        (100_000, 16, None),
-        (1, 16, None),
-        (1, 1_000_000, None),
+        (100_000, 16, np.inf),
+        (1, 16, np.inf),
+        (1, 1_000_000, np.inf),
     ):
-        curves = pa.Curves(*data.synthetic(count, levels))
-        took = seconds(lambda c=curves: pa.forecast(c, [2e6, 8e6]), 1 if count > 10_000 else 3)
+        keys = pd.MultiIndex.from_arrays(np.divmod(np.arange(count), 20), names=["dataset", "learner"])
+        curves = pa.Curves(*data.synthetic(count, levels), keys=keys)
+        alone, related = (
+            best_time(
+                lambda c=curves, context=context: pa.forecast(c, [2e6, 8e6], context=context),
+                1 + (count < 50_000),
+                count < 50_000,
+            )
+            for context in (False, True)
+        )
         yield (
-            f"{count:,} curves of {levels:,} levels: {took:.3g} s"
-            + (f" (target {target})" if target else ""),
-            took <= (target or took),
+            f"{count:,} curves of {levels:,} levels: {alone:.3g} s alone, {related:.3g} s with context",
+            related <= target,
         )
     for levels in (100, 1_000, 10_000, 100_000):
         (sizes,), (scores,) = data.synthetic(1, levels)
         monitor, rest = (
-            pa.Monitor(sizes=sizes[:-51], scores=scores[:-51]),
+            pa.Monitor("percent", sizes=sizes[:-51], scores=scores[:-51]),
             zip(sizes[-51:], scores[-51:], strict=True),
         )
-        took = 1000 * seconds(lambda m=monitor, r=rest: m.update(*next(r)), 51)
-        yield f"a monitor step after {levels:,} observations: {took:.1f} ms (target 5)", took <= 5
+        took = 1000 * np.median(
+            [best_time(lambda m=monitor, r=rest: m.update(*next(r)), 1, False) for _ in range(51)]
+        )
+        yield f"a monitor step after {levels:,} observations: {took:.1f} ms (target 3)", took <= 3
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=["accuracy", "monitor", "speed"])
+    parser.add_argument("--only", choices=["accuracy", "winners", "monitor", "speed"])
     parser.add_argument("--tuning", action="store_true", help="use only curves that designs may be chosen on")
+    parser.add_argument("--weights", type=Path, help="for accuracy and winners, in place of the shipped ones")
     args = parser.parse_args()
-    parts = {
-        "accuracy": held_out(args.folder, args.tuning),
-        "monitor": forecast_monitor.checks(args.folder, args.tuning),
-        "speed": speed(),
-    }
+    forecaster = pa.Forecaster.load(args.weights) if args.weights else pa.Forecaster.shipped()
+    parts = {name: held_out(args.folder, args.tuning, forecaster, name) for name in ("accuracy", "winners")}
+    parts |= {"monitor": forecast_monitor.checks(args.folder, args.tuning), "speed": speed()}
     missed = 0
     for part in [args.only] if args.only else parts:
         for line, met in parts[part]:

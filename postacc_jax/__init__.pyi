@@ -1,5 +1,6 @@
 from . import metrics as metrics
 from . import taggers as taggers
+from .compilation import cache_compilations as cache_compilations
 from .curves import Curves as Curves
 from .curves import Groups as Groups
 from .curves import Result as Result
@@ -18,6 +19,7 @@ from .forecasts import Distribution as Distribution
 from .forecasts import Forecast as Forecast
 from .forecasts import Forecaster as Forecaster
 from .forecasts import forecast as forecast
+from .forecasts.training import train_forecaster as train_forecaster
 from .measure import Measurement as Measurement
 from .measure import measure_curve as measure_curve
 from .patterns import PATTERNS as PATTERNS

@@ -9,7 +9,7 @@ CLEAR = 0.9  # the probability from which a lead is called clear
 POWERS = {"k": 3, "m": 6, "b": 9, "g": 9, "t": 12}  # of ten, for the letter in 300k
 SHOWN = 40  # curves, groups or rows in a terminal
 NO_FORECAST = {
-    "too_few": "no forecast: it needs 3 observations; measure more sizes",
+    "too_few": "no forecast: it needs 3 observations, or a related curve that has them",
     "diverged": "no forecast: the run diverged; go back to a checkpoint, or drop it",
     "out_of_range": "no forecast: before the first size, or over a million times the last",
 }
@@ -49,7 +49,7 @@ def places(kind: str, value: float, width: float = math.nan) -> str:
 def common_places(kind: str, value: Any, low: Any, high: Any) -> str:
     """One format for the scores of a table, from arrays of them and of their intervals' ends."""
     largest = max((abs(v) for v in value.flat if not math.isnan(v)), default=math.nan)
-    return places(kind, largest, min((w for w in (high - low).flat if w > 1e-7 * largest), default=math.nan))
+    return places(kind, largest, min((w for w in (high - low).flat if w > 1e-5 * largest), default=math.nan))
 
 
 def score(value: float, kind: str, sign: str = "") -> str:

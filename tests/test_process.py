@@ -59,7 +59,7 @@ def test_a_fork_computes_before_jax_has_started_and_is_refused_after(tmp_path):
         "pa.size_for(curves, 80)",
         "pa.compare(curves, 50)",
         "pa.judge(curves)",
-        "pa.Monitor(sizes=SIZES, scores=SCORES)",
+        "pa.Monitor('percent', sizes=SIZES, scores=SCORES)",
         f"pa.run_sweep(curves, {str(tmp_path / 'a.h5')!r})",
         "pa.measure_curve(TEXT, kernel=4)",
         "pa.taggers.Merialdo().train(TEXT).tag(['a'])",

@@ -122,6 +122,3 @@ class RegressionModel(NamedTuple):
                 u = np.log(np.maximum(u, low))
             coordinates.append(np.clip(u, *bounds.box))
         return coordinates
-
-
-Model = RegressionModel

@@ -21,10 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--at", type=number, metavar="SIZE", help="the size (default: 4 times the group's largest)")
     add(
-        "--within",
-        default="auto",
-        metavar="COLUMN",
-        help="compare curves that agree in it, or none (default: corpus, dataset, task or benchmark)",
+        "--objective",
+        choices=["last", "best"],
+        default="last",
+        help="best: the best score up to the size (default: last)",
     )
     forecasting.add_arguments(parser)
 
@@ -52,10 +52,11 @@ def run(arguments: argparse.Namespace) -> None:
     from postacc_jax.decisions import compare
 
     result = compare(
-        curves,
+        forecasting.distribution(arguments, curves),
         arguments.at,
         arguments.coverage,
         arguments.within,
+        objective=arguments.objective,
         budget=arguments.budget,
         **forecasting.prices(arguments),
     )

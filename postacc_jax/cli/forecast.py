@@ -64,9 +64,9 @@ def run(arguments: argparse.Namespace) -> None:
     target = None if arguments.target is None else _in_units(curves, *arguments.target)
 
     from postacc_jax.decisions import gain, judge, size_for
-    from postacc_jax.forecasts import describe, distribution_of
+    from postacc_jax.forecasts import describe
 
-    distribution = distribution_of(curves)
+    distribution = forecasting.distribution(arguments, curves)
     terms = {"coverage": arguments.coverage, **forecasting.prices(arguments)}
     gains = gain(distribution, arguments.at, **terms)
     bought = gain(distribution, budget=arguments.budget, **terms) if arguments.budget else None

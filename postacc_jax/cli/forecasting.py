@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from postacc_jax.curves import Curves
+    from postacc_jax.forecasts import Distribution
 
 
 def _coverage(text: str) -> float:
@@ -42,6 +43,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--coverage", type=_coverage, default=0.9, metavar="SHARE", help="of the intervals (default: 0.9)")
     add("--up-to", type=positive, metavar="SIZE", help="ignore later observations, to check a forecast")
     add("--json", action="store_true", help="print JSON; notes go to the standard error")
+    add = parser.add_argument_group("what informs a forecast").add_argument
+    add(
+        "--within",
+        default="auto",
+        metavar="COLUMN",
+        help="runs on one task agree in it, or none (default: corpus, dataset, task or benchmark)",
+    )
+    add(
+        "--history", action="append", metavar="FILE", help="finished runs, or the same learners on other data"
+    )
+    add("--no-context", dest="context", action="store_false", help="forecast each curve alone")
+    add("--forecaster", metavar="FILE", help="weights that train_forecaster made")
     options.add_input(parser)
 
 
@@ -49,12 +62,25 @@ def read_curves(arguments: argparse.Namespace) -> "Curves":
     curves = options.read_input(arguments)
     curves = curves.up_to(arguments.up_to) if arguments.up_to else curves
 
-    from postacc_jax.forecasts import MIN_OBSERVATIONS
-
-    if not ((curves.layout.count >= MIN_OBSERVATIONS) | curves.diverged).any():
-        longest = curves.layout.count.max(initial=0)
-        raise InputError(f"a forecast needs 3 observations, and the longest curve has {longest}")
     return curves
+
+
+def distribution(arguments: argparse.Namespace, curves: "Curves") -> "Distribution":
+    from postacc_jax.forecasts import Forecaster, distribution_of
+
+    history = (
+        options.read_input(argparse.Namespace(**vars(arguments) | {"files": arguments.history}))
+        if arguments.history
+        else None
+    )
+    forecaster = Forecaster.load(arguments.forecaster) if arguments.forecaster else None
+    found = distribution_of(curves, arguments.within, history, arguments.context, forecaster)
+    if (found.status == "too_few").all():
+        longest = curves.layout.count.max(initial=0)
+        raise InputError(
+            f"a forecast needs 3 observations or a --history, and the longest curve has {longest}"
+        )
+    return found
 
 
 def prices(arguments: argparse.Namespace) -> dict[str, Any]:

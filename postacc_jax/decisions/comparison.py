@@ -27,8 +27,6 @@ from postacc_jax.forecasts import (
 )
 from postacc_jax.wording import CLEAR, NO_FORECAST, SHOWN, amount, cell, chance, rough, span
 
-# Learners on the same data err alike. This share of a forecast's spread is its own, and decides the lead.
-OWN_SPREAD = 0.6
 LOOK_AHEAD = 10  # doublings beyond `at` in which a crossing is sought
 HORIZON = 4  # where the user names no size, curves are compared at this many times their group's largest
 _STEPS = np.linspace(0, 1, 129) ** 2  # of the search for a crossing
@@ -36,9 +34,15 @@ _STEPS = np.linspace(0, 1, 129) ** 2  # of the search for a crossing
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Answer):
-    """One entry for each curve, against the other curves of its group. A selection keeps those entries."""
+    """One entry for each curve, against the other curves of its group. A selection keeps those entries.
+
+    `value`, `low` and `high` are the forecast at the size `at`, and `probability` the chance of the group's best
+    score there. `leader` is the position of the group's best forecast, or -1, and `rivals` counts the others that
+    have one. The leader passes this curve at `overtaken_at`, and is passed by it at `overtakes_at`.
+    """
 
     groups: Groups
+    objective: str  # with "best", `curves` hold the best score so far at each size
     at: PerCurve
     value: PerCurve
     low: PerCurve
@@ -57,6 +61,7 @@ class Comparison(Answer):
 
     @property
     def leads(self) -> Bool[np.ndarray, " curve"]:
+        """Whether each curve has its group's best forecast."""
         return self.leader == np.arange(len(self))
 
     @cached_property
@@ -111,6 +116,7 @@ class Comparison(Answer):
             self._names(np.array([best])),
         )
         place = f"{f'{group}, at' if group else 'At'} size {amount(self.at[best])}"
+        place += ", by the best score up to there" * (self.objective == "best")
         place += "" if self.cost is None else f", which costs {amount(self.cost[best])} more"
         if not self.leads[best]:
             return f"{place}: {'the leader is not among these' if self.rivals[best] else self._remark(best)}."
@@ -126,10 +132,10 @@ class Comparison(Answer):
         spec = wording.common_places(self.curves.kind, self.value[shown], self.low[shown], self.high[shown])
         columns = {
             "curve": self._names(shown),
-            "last score": [cell(score, spec) for score in self.curves[shown].last_score],
+            f"{self.objective} score": [cell(score, spec) for score in self.curves[shown].last_score],
             "forecast": [cell(self.value[i], spec) for i in shown],
             self.interval_name: [span(self.low[i], self.high[i], spec) for i in shown],
-            "chance to lead": [chance(self.probability[i]) for i in shown],
+            "chance to lead": [chance(self.probability[i]) if self.rivals[i] else "-" for i in shown],
         }
         rows = zip(wording.table(columns, 1).splitlines(), ["", *map(self._remark, shown)], strict=True)
         more = [f"  ... and {len(members) - SHOWN:,} more"] if len(members) > SHOWN else []
@@ -168,10 +174,13 @@ def compare(
     coverage: float = 0.9,
     within: Within = "auto",
     *,
+    objective: str = "last",
     crossings: bool = True,
     budget: float | None = None,
     unit_cost: float | None = None,
     have: float | None = None,
+    history: Curves | None = None,
+    context: bool = True,
     forecaster: Forecaster | None = None,
 ) -> Comparison:
     """Who leads at a size, with what probability, and where the other curves cross the leader.
@@ -179,6 +188,7 @@ def compare(
     Args:
         at: one size, or one for each curve. By default 4 times the largest size of each group.
         within: the keys in which rivals agree. "auto" is corpus, dataset, task or benchmark; None pools all.
+        objective: "best" compares the best scores reached up to the size, in place of the scores at it.
         crossings: False leaves the crossings NaN, which saves about a third of the time.
         budget, unit_cost, have: as for `gain`. The data of a group serves all its curves.
 
@@ -190,7 +200,10 @@ def compare(
     prices, odds = Prices.checked(unit_cost, have, budget), band_odds(coverage)
     if at is not None and prices.budget:
         raise InputError("give a size or a budget, not both: a budget sets the size")
-    distribution = distribution_of(curves, forecaster=forecaster)
+    if objective not in ("last", "best"):
+        raise InputError(f'the objective is "last" or "best", not {objective!r:.40}')
+    distribution = distribution_of(curves, within, history, context, forecaster)
+    distribution = distribution.of_best() if objective == "best" else distribution
     curves, count = distribution.curves, len(distribution)
     groups = find_groups(curves.keys, within)
     group = groups.index
@@ -206,9 +219,8 @@ def compare(
     table = distribution.in_parts(read)
     median, known = table[0], np.isfinite(table[0])
     probability = np.where(curves.diverged, 0.0, np.nan)
-    probability[known] = lead_probabilities(
-        (median + OWN_SPREAD * (table[3:] - median)).T[known], group[known]
-    )
+    shared = distribution.shared_at(sizes[:, 0])
+    probability[known] = lead_probabilities(table[3:].T[known], shared[known], group[known])
     best = np.full(len(groups), -1)
     ranked = np.flatnonzero(known)[np.argsort(-median[known], kind="stable")]
     found, place = np.unique(group[ranked], return_index=True)
@@ -226,6 +238,7 @@ def compare(
     return Comparison(
         curves,
         groups=groups,
+        objective=objective,
         at=sizes[:, 0],
         value=value,
         low=low,

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Shaped
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves
+from postacc_jax.curves import Curves, Within
 from postacc_jax.decisions.prices import Prices
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts import (
@@ -25,7 +25,10 @@ from postacc_jax.wording import NO_FORECAST, amount, cell, span
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Gain(Forecast):
-    """Improvements on the present score, in the curves' units. A falling loss or error is a positive gain."""
+    """Improvements on the present score, in the curves' units. A falling loss or error is a positive gain.
+
+    `cost` is the price of reaching each size, or None without a unit cost.
+    """
 
     cost: Table | None  # None without a unit cost
     budget: float | None  # if it set the sizes
@@ -63,6 +66,9 @@ def gain(
     budget: float | None = None,
     unit_cost: float | None = None,
     have: float | None = None,
+    within: Within = "auto",
+    history: Curves | None = None,
+    context: bool = True,
     forecaster: Forecaster | None = None,
 ) -> Gain:
     """What going to some sizes buys: the forecast there, less the last score with its noise taken out.
@@ -72,6 +78,7 @@ def gain(
         budget: money to spend on each curve, in place of `to`.
         unit_cost: the price of one unit of size. With it the result has a `cost`.
         have: the size that is already paid for, if the curves end short of it.
+        within, history, context, forecaster: as for `forecast`.
 
     >>> curves = Curves([1000, 2000, 4000, 8000, 16000], [80, 84, 87, 89.2, 90.8])
     >>> gain(curves, budget=500, unit_cost=0.05, have=20_000).at
@@ -80,7 +87,7 @@ def gain(
     prices, odds = Prices.checked(unit_cost, have, budget), band_odds(coverage)
     if to is not None and prices.budget:
         raise InputError("give sizes or a budget, not both: a budget sets the size")
-    distribution = distribution_of(curves, forecaster=forecaster)
+    distribution = distribution_of(curves, within, history, context, forecaster)
     measured = distribution.curves.last_size[:, None]
     sizes = prices.bought(measured) if prices.budget else sizes_or_default(distribution, to, "to")
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves, Ragged
+from postacc_jax.curves import KINDS, Curves, Ragged, accuracy_kind
 from postacc_jax.decisions.verdicts import Verdicts, judge
 from postacc_jax.errors import InputError
-from postacc_jax.forecasts import Forecast, forecast
+from postacc_jax.forecasts import Forecast, Forecaster, forecast
 
 
 class Monitor:
@@ -20,9 +20,11 @@ class Monitor:
     Its answers depend on its observations alone, so `Monitor(**monitor.saved())` resumes it.
 
     Args:
-        kind: by default an accuracy, whose unit follows its range: a fraction until a score passes 1.
+        kind: percent, fraction, percent_error, error, loss or reward.
         min_gain: the points that the next doubling of size must be forecast to bring.
         sizes, scores: earlier observations.
+        axis: "steps" for the epochs or steps of one run, "data" for sizes of the training set.
+        forecaster: one from `train_forecaster`. `saved` does not hold it, so give it again on resuming.
 
     >>> monitor = Monitor(kind="loss")
     >>> for epoch in range(1, 100):
@@ -44,13 +46,20 @@ class Monitor:
 
     def __init__(
         self,
-        kind: str | None = None,
+        kind: str | None = "",
         min_gain: float = 1.0,
         coverage: float = 0.9,
         sizes: ArrayLike = (),
         scores: ArrayLike = (),
+        *,
+        axis: str | None = None,
+        forecaster: Forecaster | None = None,
     ) -> None:
-        self._kind, self.min_gain, self.coverage = kind, float(min_gain), float(coverage)
+        # Version 0.1 saved an accuracy whose unit follows its range as the kind None, with its lists.
+        if kind == "" or (kind is None and not isinstance(sizes, list)):
+            raise InputError(f"a monitor needs the kind of its scores: one of {', '.join(KINDS)}")
+        self._kind, self._axis, self._forecaster = kind, axis, forecaster
+        self.min_gain, self.coverage = min_gain, coverage
         try:
             self._sizes, self._scores = (array("d", np.ravel(v).tolist()) for v in (sizes, scores))
         except (TypeError, ValueError):
@@ -62,7 +71,8 @@ class Monitor:
         return self.curves.kind
 
     def _all_observations(self) -> Curves:
-        return Curves(np.array([self._sizes]), np.array([self._scores]), self._kind)
+        sizes, scores = np.array([self._sizes]), np.array([self._scores])
+        return Curves(sizes, scores, self._kind or accuracy_kind(scores[0]).name, axis=self._axis)
 
     def _with(self, size: float, score: float) -> Curves:
         """An ordinary next observation needs no new check of the others."""
@@ -74,10 +84,13 @@ class Monitor:
         ):
             return self._all_observations()
         flat = np.append(old.size, size), np.append(old.score, score)
-        return Curves.from_flat(Ragged(old.layout.count + 1), *flat, None, old.scale, old.keys)
+        stderr = None if old.stderr is None else np.append(old.stderr, np.nan)
+        return Curves.from_flat(
+            Ragged(old.layout.count + 1), *flat, None, old.scale, old.keys, axis=old.axis, stderr=stderr
+        )
 
     def _follow(self, curves: Curves) -> None:
-        self.verdicts = judge(curves, self.min_gain, self.coverage)
+        self.verdicts = judge(curves, self.min_gain, self.coverage, forecaster=self._forecaster)
         self.curves = curves
         vars(self).update({name: values[0].item() for name, values in self.verdicts.columns().items()})
 
@@ -110,11 +123,17 @@ class Monitor:
         return self
 
     def forecast(self, at: ArrayLike) -> Forecast:
+        """The score at some sizes, from the observations so far."""
         return forecast(self.verdicts.distribution, at, self.coverage)
 
     def saved(self) -> dict[str, Any]:
         """The arguments that rebuild this monitor, as plain numbers and text."""
-        settings = {"kind": self._kind, "min_gain": self.min_gain, "coverage": self.coverage}
+        settings = {
+            "kind": self._kind,
+            "min_gain": float(self.min_gain),
+            "coverage": float(self.coverage),
+            "axis": self._axis,
+        }
         return settings | {"sizes": self._sizes.tolist(), "scores": self._scores.tolist()}
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
-from postacc_jax.curves import Curves, pick
+from postacc_jax.curves import Curves, Within, pick
 from postacc_jax.decisions.prices import Prices
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts import (
@@ -111,6 +111,9 @@ def size_for(
     *,
     unit_cost: float | None = None,
     have: float | None = None,
+    within: Within = "auto",
+    history: Curves | None = None,
+    context: bool = True,
     forecaster: Forecaster | None = None,
 ) -> SizeFor:
     """The size at which each curve reaches a score: where its forecast does, and both ends of the interval.
@@ -121,7 +124,10 @@ def size_for(
         target: one score, or one for each curve.
         unit_cost, have: as for `gain`. They add the costs of the three sizes.
     """
-    prices, distribution = Prices.checked(unit_cost, have), distribution_of(curves, forecaster=forecaster)
+    prices, distribution = (
+        Prices.checked(unit_cost, have),
+        distribution_of(curves, within, history, context, forecaster),
+    )
     curves, kind = distribution.curves, distribution.curves.scale
     targets = one_for_each(target, len(curves), "target")
     for score in targets[kind.beyond(targets)][:1]:

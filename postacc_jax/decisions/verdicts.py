@@ -1,5 +1,6 @@
 """Whether more is worth it, decided from the observations so far."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Shaped
 
-from postacc_jax.curves import Curves
+from postacc_jax.curves import Curves, Kind, Within
 from postacc_jax.forecasts import (
     AHEAD,
     Answer,
@@ -16,22 +17,25 @@ from postacc_jax.forecasts import (
     PerCurve,
     band_odds,
     distribution_of,
-    observed,
-    scatter,
 )
 from postacc_jax.traces import Limit
 from postacc_jax.wording import amount
 from postacc_jax.wording import score as format_score
 
-STATES = np.array(["continue", "converged", "worsening", "diverged"])
-PATIENCE = 10  # observations without a new best
-_LUCKY = band_odds(0.9)[2:]
-_NEXT, _FAR = np.searchsorted(AHEAD, [1 - 1e-9, 4 - 1e-9])
+RISK = 0.12  # the chance that more is at stake than a stop allows for
+_SHARE = 0.3  # of its rise so far, which a loss or a reward may give up
+_LUCKY = [math.log((1 - RISK) / RISK)]
+# In doublings: the next, and how far off that luck may come. Far forecasts of a reward are too wide ever to stop on.
+_NEXT, _FAR, _FAR_REWARD = np.searchsorted(AHEAD, np.array([1, 8, 3]) - 1e-9)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Verdicts(Answer):
-    """For each curve at its last observation. `value`, `low` and `high` are for twice its last size."""
+    """For each curve at its last observation. `value`, `low` and `high` are for twice its last size.
+
+    `state` is "continue", "converged", "worsening" or "diverged", and `gain` is that of the next doubling, in
+    points. `best_score` was observed at `best_size`.
+    """
 
     ADVICE: ClassVar = {
         "continue": "more may still pay, so go on",
@@ -75,47 +79,48 @@ class Verdicts(Answer):
         ]
 
 
+def _allowance(kind: Kind, min_gain: float, point: PerCurve, rise: PerCurve) -> PerCurve:
+    """The most that a stop may give up with luck: 10 times the limit, but seldom over 5 points.
+
+    A loss or a reward has no scale that says how much is a lot, so it may give up a share of what it has gained.
+    That keeps a run going until its learning has begun.
+    """
+    if kind.top is None:
+        return np.minimum(rise * _SHARE, 20 * min_gain * point)
+    return point * min(10 * min_gain, max(5, 3 * min_gain))
+
+
 def _verdicts(distribution: Distribution, min_gain: float, coverage: float) -> np.ndarray:
-    """The fields of `Verdicts` for curves that have observations. The state is an index of `STATES`."""
+    """For curves that have observations: the place of the state in `ADVICE`, and the other columns, rising."""
     curves = distribution.curves
     kind, layout = curves.scale, curves.layout
-    score, size, first, last = kind.mirror(curves.score), curves.size, layout.start, layout.last
+    score, first, last = kind.mirror(curves.score), layout.start, layout.last
     at_best = layout.first(score == layout.spread(np.maximum.reduceat(score, first)))
-    best, stale, bands = score[at_best], last - at_best, distribution.bands(coverage)
-    start = np.median(score[np.minimum(first[:, None] + np.arange(3), last[:, None])], axis=1)
-    now = bands[0, :, 0]
+    best, bands = score[at_best], distribution.bands(coverage)
+    start = np.sort(score[np.minimum(first[:, None] + np.arange(3), last[:, None])], axis=1)[:, 1]
+    median, now = bands[0], bands[0, :, 0]
     point, rounding = kind.point(now, best - start), 1e-9 * np.abs(now) + 1e-300
-    gain, limit = bands[0, :, _NEXT] - now, min_gain * point + rounding
-    slow = gain < limit
-    # Patience is for sizes like epochs. On a geometric grid a long dip often ends in a rise.
-    close = size[last] < 12 * size[np.maximum(last - PATIENCE, first)]
-    patient = stale >= PATIENCE
+    gain, limit = median[:, _NEXT] - now, min_gain * point + rounding
 
-    tail = score[np.maximum(last + np.arange(-2 * PATIENCE, 1)[:, None], first)]  # (observation, curve)
-    roughness = scatter(np.indices(tail.shape, float)[0], tail)
-    noise = roughness.sum(axis=0) / np.clip(layout.count - 1, 1, len(tail) - 2) + rounding
+    far = _FAR_REWARD if kind.name == "reward" else _FAR
+    lucky_best = distribution.later_best(score[last], distribution.batch).paths(_LUCKY)[0, :, far]
+    # On a bounded scale, the way back from a dip is at stake too.
+    at_stake = lucky_best - (score[last] if kind.top else best)
+    slow = median[:, : _NEXT + 1].max(axis=1) - now < limit
+    stop = slow & (at_stake <= _allowance(kind, min_gain, point, best - start))
+    # The best score is partly luck, so a fall counts only beyond the noise of the next measurement.
+    noise = np.maximum(distribution.paths(_LUCKY)[0, :, 0] - now, 0)
+    fallen = (score[last] < best) & (best - median[:, _NEXT] > 2 * noise + rounding)
+    previous = score[np.maximum(last - 1, first)]
+    # A reward's points measure its rise, which may be mere noise, so no finite reward counts as ruin.
+    ruin = start - np.maximum(best - start, 50 * kind.point(start, 0)) - rounding
+    ruined = (
+        (np.maximum(previous, median[:, _NEXT]) < ruin) & (score[last] <= previous) & (kind.name != "reward")
+    )
 
-    # A flat stretch may be a pause. It is believed if the sizes span eightfold, the last doubling agrees,
-    # and even a lucky sixteenfold would not bring ten times the limit.
-    change = score[last] - observed(curves, np.arange(len(curves)), size[last] / 2)
-    steady = (size[last] >= 7.99 * size[first]) & (np.abs(change) < 2 * limit)
-    converged = slow & steady & (distribution.paths(_LUCKY)[0, :, _FAR] - now < 10 * limit)
-    converged |= slow & patient & close
-
-    sliding = (np.diff(tail[-PATIENCE // 2 - 1 :], axis=0) < 0).all(axis=0)
-    worsening = patient & close & (gain < 3 * limit)
-    worsening |= sliding & (patient | close) & slow & (best - now > 2 * limit)
-    worsening &= best - now > 4 * noise
-    # The bottom of a smooth U is flat too, but it has turned.
-    worsening |= converged & (stale > 0) & (tail[-3] - tail[-1] > 8 * roughness[-4:].mean(axis=0) + rounding)
-
-    ruin = np.maximum(best - start, 50 * kind.point(start, best - start))
-    if kind.name == "reward":  # its points measure its rise, which may be mere noise
-        ruin += 8 * noise
-    diverged = (layout.count >= 5) & (start - tail[-2:].max(axis=0) > ruin + rounding)
-    state = np.select([diverged, worsening, converged], [3, 2, 1])
+    state = np.select([ruined, stop & fallen, stop], [3, 2, 1])
     points = np.where(point == 0, 0 * gain, gain / point)
-    return np.vstack([state, points, size[at_best], curves.score[at_best], bands[:, :, _NEXT]])
+    return np.vstack([state, points, curves.size[at_best], curves.score[at_best], bands[:, :, _NEXT]])
 
 
 def judge(
@@ -123,16 +128,19 @@ def judge(
     min_gain: float = 1.0,
     coverage: float = 0.9,
     *,
+    within: Within = "auto",
+    history: Curves | None = None,
+    context: bool = True,
     forecaster: Forecaster | None = None,
 ) -> Verdicts:
-    """Whether to go on with each curve: what a `Monitor` says after its last observation.
+    """Whether to go on with each curve: with `context=False`, what a `Monitor` says after its last observation.
 
     Args:
         min_gain: the points that the next doubling of size must be forecast to bring.
     """
     limit = Limit.checked(None, min_gain).min_gain or 1.0
     band_odds(coverage)  # refuses a wrong one before the first observation too
-    distribution = distribution_of(curves, forecaster=forecaster)
+    distribution = distribution_of(curves, within, history, context, forecaster)
     curves = distribution.curves
 
     def verdicts(part: Distribution, own: slice) -> np.ndarray:
@@ -145,7 +153,9 @@ def judge(
     value, low, high = distribution.in_users_units(np.array(bands))
     return Verdicts(
         curves,
-        state=np.where(curves.diverged, "diverged", STATES[np.nan_to_num(state).astype(int)]),
+        state=np.where(
+            curves.diverged, "diverged", np.array(list(Verdicts.ADVICE))[np.nan_to_num(state).astype(int)]
+        ),
         gain=gain,
         value=value,
         low=low,

@@ -1,8 +1,5 @@
 """The forecaster, its distribution of later scores, and its training."""
 
-import importlib
-from typing import Any
-
 from postacc_jax.forecasts.arguments import Table, one_for_each, size_table
 from postacc_jax.forecasts.distribution import AHEAD, REACH, Distribution, PerCurve, band_odds, between
 from postacc_jax.forecasts.features import MIN_OBSERVATIONS
@@ -32,13 +29,3 @@ __all__ = [
     "size_table",
     "sizes_or_default",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """Temporary: import these from `decisions`."""
-    if name in ("Gain", "SizeFor", "gain"):
-        return getattr(importlib.import_module("postacc_jax.decisions"), name)
-    raise AttributeError(name)
-
-
-Distribution.of = staticmethod(distribution_of)  # type: ignore[attr-defined]  # temporary: call `distribution_of`

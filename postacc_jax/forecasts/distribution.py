@@ -10,20 +10,21 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from postacc_jax.curves import Curves, Ragged
+from postacc_jax.curves import Curves, Ragged, pick
 from postacc_jax.errors import InputError
 from postacc_jax.forecasts.interpolation import ROUNDING, observed, stray
 from postacc_jax.parallel import in_parallel
+from postacc_jax.traces import score_range
 from postacc_kernels import backend
-from postacc_kernels.forecast.combiner import LEVELS, MEDIAN
 from postacc_kernels.forecast.extrapolants import KNOTS
+from postacc_kernels.forecast.network import LEVELS, MEDIAN
 
 REACH = float(KNOTS[-1])  # doublings beyond the last size
 # Answers are piecewise linear in log size on this grid, which splits each of the network's steps in three.
 AHEAD = np.interp(np.arange(3 * len(KNOTS) - 2) / 3, np.arange(len(KNOTS)), KNOTS)
 ODDS = np.log(LEVELS / (1 - LEVELS))
 _TO_GRID = np.array([np.interp(AHEAD, KNOTS, row) for row in np.eye(len(KNOTS))])
-_WIDEN = 1.1  # brings the 90% interval from 87% to 90% on datasets that a network has not seen
+_WIDEN = 1.0  # brings the 90% interval from 87% to 90% on datasets that a network has not seen
 _STRAY = 0.75  # for each unit of log odds; covers 90% of the observations left out of the training curves
 
 PerCurve = Float[np.ndarray, " curve"]
@@ -61,11 +62,25 @@ class Distribution:
     batch: Curves
     rows: Int[np.ndarray, " curve"]
     z: Float[np.ndarray, "curve level knot"]
+    best_z: Float[np.ndarray, "curve level knot"]  # of the highest later score up to each knot
+    shared: Float[
+        np.ndarray, "curve knot"
+    ]  # the correlation of a curve's error with its group's common error
     origin: PerCurve
     unit: PerCurve
     last_size: PerCurve
     floor: PerCurve
     ceiling: PerCurve
+
+    @classmethod
+    def empty(cls, curves: Curves) -> "Distribution":
+        """For a forecaster to fill."""
+        count, kind = len(curves), curves.scale
+        z, best_z = np.full((2, count, len(LEVELS), len(KNOTS)), np.nan, np.float32)
+        origin, unit, last_size, ceiling = np.full((4, count), np.nan)
+        floor = kind.mirror(score_range(curves)[kind.sign < 0])
+        shared = np.full((count, len(KNOTS)), np.nan, np.float32)
+        return cls(curves, np.arange(count), z, best_z, shared, origin, unit, last_size, floor, ceiling)
 
     @cached_property
     def curves(self) -> Curves:
@@ -92,6 +107,35 @@ class Distribution:
         """No observation is copied."""
         arrays = (field.name for field in fields(self) if field.name != "batch")
         return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+
+    def of_best(self) -> "Distribution":
+        """The distribution of the best score up to each size, which is what a user who keeps checkpoints gets."""
+        batch, kind = self.batch, self.batch.scale
+        records = batch.layout.accumulate(np.maximum, kind.mirror(batch.score))
+        curves = Curves.from_flat(
+            batch.layout,
+            batch.size,
+            kind.mirror(records),
+            None,
+            kind,
+            batch.keys,
+            batch.diverged_at,
+            batch.axis,
+        )
+        return self.later_best(pick(records, batch.layout.last[self.rows]), curves)
+
+    def later_best(self, best: PerCurve, batch: Curves) -> "Distribution":
+        """The same from the last size on, given the best rising scores so far."""
+        z = np.maximum.accumulate(np.maximum(self.best_z, self.z), axis=2)
+        z[..., 0] = np.minimum(self.z[:, MEDIAN, :1], 0)  # nothing new is measured at the last size itself
+        return replace(self, batch=batch, z=z, best_z=z, floor=np.minimum(best, self.ceiling))
+
+    def shared_at(self, sizes: PerCurve) -> PerCurve:
+        """The correlation of each curve's error with its group's common error. A measured score has none."""
+        ahead = np.log2(sizes / self.last_size)
+        i, share = between(KNOTS, np.clip(ahead, 0, REACH))
+        low, high = (self.shared[np.arange(len(self)), knot] for knot in (i, i + 1))
+        return np.where(ahead > 0, low + share * (high - low), 0.0)
 
     def in_parts(
         self, answer: Callable[["Distribution", slice], np.ndarray]
@@ -144,8 +188,11 @@ class Distribution:
             if len(odds) > 1:
                 width = _STRAY * np.outer(odds, stray(*query))
                 offsets = np.sign(odds)[:, None] * np.hypot(offsets, width)
-            values[:, seen] = observed(*query) + offsets
-        return self._within_bounds(values)
+            line, curve = observed(*query), np.nonzero(seen)[0]
+            values[:, seen] = np.clip(
+                line + offsets, np.minimum(self.floor[curve], line), self.ceiling[curve]
+            )
+        return values
 
     def scores(
         self, sizes: Float[np.ndarray, "curve at"], coverage: float

@@ -10,7 +10,7 @@ from jaxtyping import Float, Shaped
 from numpy.typing import ArrayLike
 
 from postacc_jax import wording
-from postacc_jax.curves import Curves, Result
+from postacc_jax.curves import Curves, Result, Within
 from postacc_jax.forecasts.arguments import Table, size_table
 from postacc_jax.forecasts.distribution import Distribution
 from postacc_jax.forecasts.forecaster import Forecaster, distribution_of
@@ -54,7 +54,7 @@ def describe(*answers: Answer) -> str:
     first = curves[:SHOWN]
     for i, (key, count) in enumerate(zip(first.keys, first.layout.count, strict=True)):
         head = (
-            f"{wording.curve_name(key)}: " * (len(curves) > 1)
+            f"{wording.curve_name(key)}: " * (len(answers[0].distribution.batch) > 1)
             + f"{count:,} observation{'s' * int(count != 1)}"
         )
         if count:
@@ -136,6 +136,9 @@ def forecast(
     at: ArrayLike | None = None,
     coverage: float = 0.9,
     *,
+    within: Within = "auto",
+    history: Curves | None = None,
+    context: bool = True,
     forecaster: Forecaster | None = None,
 ) -> Forecast:
     """The score that each curve will have at some sizes, with an interval.
@@ -145,13 +148,20 @@ def forecast(
         at: a size, a list of sizes, or a 2-D array with a row of sizes for each curve. By default 2, 4 and 10
             times each curve's last size.
         coverage: the chance that the interval holds the score measured there.
+        within: the keys in which the runs on one task agree. "auto" is corpus, dataset, task or benchmark; without
+            such a key, or with None, all curves are one group. A forecast uses the other curves of its group,
+            and those that have its name in other groups.
+        history: curves that inform and are not forecast: finished runs of the same groups, or the same learners
+            in other groups.
+        context: False forecasts each curve alone.
+        forecaster: one from `train_forecaster`, in place of the shipped weights.
 
     >>> curves = Curves([1000, 2000, 4000, 8000, 16000], [80, 84, 87, 89.2, 90.8])
     >>> f = forecast(curves, at=[64000])
     >>> bool(90.8 < f.value.item() < 95), bool(f.low < f.value < f.high)
     (True, True)
     """
-    distribution = distribution_of(curves, forecaster=forecaster)
+    distribution = distribution_of(curves, within, history, context, forecaster)
     at = sizes_or_default(distribution, at, "at")
     return Forecast(
         distribution.curves,

@@ -33,16 +33,19 @@ def _read(writer: Writer, name: str, rows: slice) -> np.ndarray:
     return writer.variable(f"runs/{name}")[rows]
 
 
-def _forecast(curves: Curves, cut: Float[np.ndarray, " curve"], at: Any) -> Forecast:
+def _forecast(curves: Curves, cut: Float[np.ndarray, " curve"], at: Any, within: str | None) -> Forecast:
     """Of all the curves, from their observations up to `cut`, or from all where that is NaN."""
-    return forecast(curves.up_to(np.nan_to_num(cut, nan=np.inf)), at)
+    return forecast(curves.up_to(np.nan_to_num(cut, nan=np.inf)), at, within=within)
 
 
 def _forecaster_error(sweep: ChunkedSweep) -> Float[np.ndarray, " curve"]:
     holdout = Holdout.of(sweep.curves, sweep.earliest)
     # A curve without a case is hidden, so that its end cannot inform the forecasts of its group.
     cuts, sizes = np.nan_to_num(holdout.cut, nan=0.0), np.nan_to_num(holdout.sizes, nan=1.0)
-    values = [_forecast(sweep.curves, cuts[:, i], sizes[:, i]).value for i in range(cuts.shape[1])]
+    values = [
+        _forecast(sweep.curves, cuts[:, i], sizes[:, i], sweep.grid.within).value
+        for i in range(cuts.shape[1])
+    ]
     return holdout.error(np.stack(values, axis=1))
 
 
@@ -88,7 +91,7 @@ def _add_forecasts(writer: Writer, sweep: ChunkedSweep) -> None:
     order, grid = sweep.order, sweep.grid
     for block, limit in np.ndindex(order.blocks, order.limits):
         rows, seen = order.rows(block, limit), sweep.curves.scheme(*grid.block(block).scheme)
-        found = _forecast(seen, _read(writer, "clevel", rows), grid.at)
+        found = _forecast(seen, _read(writer, "clevel", rows), grid.at, grid.within)
         for part, table in zip(FORECAST_PARTS, (found.value, found.low, found.high), strict=True):
             columns = zip(grid.at, np.where(seen.diverged, np.nan, table.T), strict=True)
             writer.write(

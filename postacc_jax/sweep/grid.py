@@ -177,6 +177,7 @@ class SweepGrid:
             curves.kind,
             curves.axis,
             curves.weight is None,
+            curves.stderr is None,
             list(curves.keys.names),
             more,
         ]

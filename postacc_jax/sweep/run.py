@@ -3,7 +3,6 @@
 import inspect
 import os
 from collections.abc import Callable, Sequence
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from postacc_jax import __version__
 from postacc_jax.curves import Curves, Within, require_curves
 from postacc_jax.errors import InputError
 from postacc_jax.files import beside, check_output, followed, user_path, writing
@@ -137,7 +137,7 @@ def _compute(
     if chunk_size is None:
         chunk_size = backend.tuning(platform.lower() or "cpu").chunk
     plan, rivals = ChunkedSweep(curves, grid, chunk_size), Rivals(curves, grid.within)
-    key = grid.fingerprint(curves, plan.chunk_size, _version(), VERSION)
+    key = grid.fingerprint(curves, plan.chunk_size, __version__, VERSION)
 
     def summarise(partial: Path) -> None:
         if table is not None:
@@ -192,10 +192,3 @@ def _check_outputs(out: Path, table: Path | None, force: bool) -> None:
         found = progress(beside(out, ".partial")) if table.exists() else None
     # A sweep that was killed just before its last rename has written the summary itself.
     check_output(table, force or (found is not None and bool(found.done.all())))
-
-
-def _version() -> str:
-    try:
-        return version("postacc_jax")
-    except PackageNotFoundError:
-        return ""

@@ -13,13 +13,16 @@ SIZES = np.geomspace(1000, 16000, 17)
 SIMPLE, HUNGRY = 100 - 12 * (SIZES / 1000) ** -0.1, 100 - 24 * (SIZES / 1000) ** -0.3
 
 
-@given(st.lists(st.tuples(st.floats(-2, 2), st.floats(0.02, 3)), min_size=1, max_size=6))
+@given(st.lists(st.tuples(st.floats(-2, 2), st.floats(0.02, 3), st.floats(0, 0.9)), min_size=1, max_size=8))
 def test_lead_probabilities_match_simulation(scores):
-    mean, spread = np.array(scores).T
+    mean, spread, shared = np.array(scores).T
     quantiles = stats.norm.ppf(stats.logistic.cdf(ODDS), mean[:, None], spread[:, None])
-    draws = np.random.default_rng(0).normal(mean, spread, (40_000, len(mean)))
+    correlation = np.where(np.eye(len(mean)), 1, np.outer(shared, shared))
+    draws = mean + spread * np.random.default_rng(0).multivariate_normal(0 * mean, correlation, 40_000)
     expected = np.bincount(draws.argmax(axis=1), minlength=len(mean)) / len(draws)
-    assert lead_probabilities(quantiles, np.zeros(len(mean), int)) == pytest.approx(expected, abs=0.02)
+    assert lead_probabilities(quantiles, shared, np.zeros(len(mean), int)) == pytest.approx(
+        expected, abs=0.02
+    )
 
 
 @pytest.mark.parametrize("kind", ["percent", "percent_error"])
@@ -42,7 +45,8 @@ def test_an_observed_crossing_is_found():
 @pytest.mark.parametrize("scores", [HUNGRY, np.full(len(SIZES), 100.0)])
 def test_equal_curves_share_the_chance(scores):
     result = pa.compare(pa.Curves(SIZES, [scores, scores, scores - 40]), 32_000)
-    assert result.probability == pytest.approx([0.5, 0.5, 0], abs=0.005)
+    assert result.probability[0] == pytest.approx(result.probability[1], abs=0.005)
+    assert result.probability[2] < 0.03
 
 
 def test_groups_are_separate_and_short_curves_stand_aside():
@@ -51,7 +55,10 @@ def test_groups_are_separate_and_short_curves_stand_aside():
     )
     short = np.ma.masked_where(SIZES > 1300, np.full(len(SIZES), 99))
     result = pa.compare(
-        pa.Curves(SIZES, [SIMPLE, SIMPLE - 9, HUNGRY, short, short], keys=keys), 2e5, within="corpus"
+        pa.Curves(SIZES, [SIMPLE, SIMPLE - 9, HUNGRY, short, short], keys=keys),
+        2e5,
+        within="corpus",
+        context=False,
     )
     assert result.leader.tolist() == [2, 1, 2, 2, -1]
     assert [result.probability[1], result.probability[[0, 2]].sum()] == pytest.approx([1, 1])

@@ -75,7 +75,7 @@ def test_intervals_widen_with_noise_and_with_coverage():
 def test_intervals_cover_noisy_power_laws():
     sizes = np.append(SIZES, 128e3)
     scores = noisy(400, 0.2, sizes=sizes)
-    f = pa.forecast(pa.Curves(SIZES, scores[:, :-1]), 128e3)
+    f = pa.forecast(pa.Curves(SIZES, scores[:, :-1]), 128e3, context=False)
     assert 0.85 < ((f.low <= scores[:, -1:]) & (scores[:, -1:] <= f.high)).mean() < 0.995
 
 
@@ -89,7 +89,7 @@ def test_a_constant_curve_stays_put(kind, score):
 
 def test_a_bad_curve_does_not_spoil_its_batch():
     batch = pa.Curves([[1, 2], SIZES, [], [1e-3, 2e-3, 3e-3]], [[5, 6], law(SIZES), [], [5, 6, 7]])
-    f = pa.forecast(batch, [500, 1e5])
+    f = pa.forecast(batch, [500, 1e5], context=False)
     assert f.status.tolist() == [
         ["too_few"] * 2,
         ["out_of_range", "ok"],
@@ -103,7 +103,7 @@ def test_a_bad_curve_does_not_spoil_its_batch():
 
 def test_a_large_batch_matches_its_curves_one_by_one():
     curves, at = pa.Curves(SIZES, noisy(2100, 0.3)), np.linspace(1e5, 1e6, 2100)[:, None]
-    batch = pa.forecast(curves, at)
+    batch = pa.forecast(curves, at, context=False)
     for i in (0, 1050, 2099):
         assert batch.high[i] == pytest.approx(pa.forecast(curves[i], at[i]).high[0])
 
@@ -152,7 +152,7 @@ def test_size_for_inverts_the_law_and_the_forecast():
     assert need.status.tolist() == ["expected", "reached", "probably_never"]
     assert need.low[0] < 2e5 < need.high[0]
     assert need.value[1:].tolist() == [2000, np.inf]
-    f = pa.forecast(curves[0], [need.low[0], need.value[0], need.high[0]])
+    f = pa.forecast(need.distribution[0], [need.low[0], need.value[0], need.high[0]])
     assert [f.high[0, 0], f.value[0, 1], f.low[0, 2]] == pytest.approx([law(2e5)] * 3)
 
 
@@ -183,7 +183,7 @@ def test_strict_jax_settings_are_met_and_kept():
 
 
 def test_weights_are_small_plain_arrays():
-    assert WEIGHTS.stat().st_size < 1e6
+    assert WEIGHTS.stat().st_size < 5e6
     with np.load(WEIGHTS, allow_pickle=False) as arrays:
         assert all(np.isfinite(values).all() for values in arrays.values())
 

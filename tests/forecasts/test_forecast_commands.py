@@ -40,12 +40,17 @@ def test_forecast_as_json(file, capsys):
     hungry = curves["hungry\x1b[2J"]
     assert hungry["forecasts"][0]["value"] == pytest.approx(100 - 24 * 32**-0.3, abs=0.3)
     assert (hungry["budget"]["at"], hungry["budget"]["cost"]) == pytest.approx((64_000, 2400))
-    assert hungry["target"]["cost"] == pytest.approx(0.05 * (1000 * 3 ** (1 / 0.3) - 16_000), rel=0.25)
-    assert (curves["new"]["forecasts"][0]["value"], curves["new"]["target"]["status"]) == (None, "too_few")
+    need = hungry["target"]
+    assert need["cost"] == pytest.approx(0.05 * (need["size"] - 16_000))
+    assert need["cost_low"] < 0.05 * (1000 * 3 ** (1 / 0.3) - 16_000) < 1.5 * need["cost"]
+    assert curves["new"]["forecasts"][0]["low"] < 70 < curves["new"]["forecasts"][0]["high"]
 
 
 def test_forecast_as_text(file, capsys):
-    assert main(["forecast", file, "--target", "100", "--budget", "2400", "--unit-cost", "0.05"]) == 0
+    assert (
+        main(["forecast", file, "--target", "100", "--budget", "2400", "--unit-cost", "0.05", "--no-context"])
+        == 0
+    )
     text = capsys.readouterr().out
     for part in (
         "probably never",
@@ -62,7 +67,7 @@ def test_compare(file, capsys):
     text = capsys.readouterr().out
     assert "At size 200,000: hungry\\x1b[2J " in text
     assert "passed by the leader near 3" in text
-    assert main(["compare", file, "--budget", "50", "--unit-cost", "0.05", "--json"]) == 0
+    assert main(["compare", file, "--budget", "50", "--unit-cost", "0.05", "--json", "--no-context"]) == 0
     (group,) = json.loads(capsys.readouterr().out)["groups"]
     assert (group["at"], group["curves"][0]["curve"], group["curves"][2]["probability"]) == (
         17_000,

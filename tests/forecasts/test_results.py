@@ -60,6 +60,21 @@ def test_a_diverged_run_says_so(call, end):
     assert np.isnan(result.value[0]).all()
     assert "diverged" in str(result)
     assert "diverged" not in call(curves.up_to(SIZES[3])).status
+    assert pa.read_curves(curves.to_frame(), kind="loss").diverged_at == pytest.approx(
+        curves.diverged_at, nan_ok=True
+    )
+
+
+@pytest.mark.parametrize("which", [99, 1.5, "nope", ("x", "z"), [True], ["x", "nope"]], ids=str)
+def test_a_wrong_selection_is_refused(which, curves):
+    with pytest.raises(pa.InputError, match="no key, position or mask"):
+        curves[which]
+
+
+def test_keys_select_in_lists_and_all_keys_of_a_task_group(curves):
+    assert list(curves[[("y", "b"), "x"]].keys) == [KEYS[3], KEYS[0], KEYS[1]]
+    tasks = pa.Curves(SIZES, LOSSES, "loss", keys=KEYS.set_names(["dataset", "task"]))
+    assert not pa.compare(tasks).rivals.any()
 
 
 def test_a_diverged_run_cannot_lead_and_the_monitor_agrees():

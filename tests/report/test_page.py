@@ -71,7 +71,7 @@ def test_the_command_on_the_example(tmp_path, monkeypatch, capsys, taggers):
     assert order == sorted(order) and "Who wins? crfsuite_ap is ahead" in capsys.readouterr().out
     assert found.rows[1][:3] == ["brown", "nltk_tnt", "clear"]  # it leads by 3 points at the last size
     assert ["brown / nltk_bigram", "stopped", "320,008", "800,003"] in found.rows
-    gain = pa.gain(taggers[1], 2 * 800_003)
+    gain = pa.gain(taggers, 2 * 800_003)[1]
     assert f"{gain.value.item():+.2f} ({gain.low.item():+.2f} to {gain.high.item():+.2f})" in found.text
     assert len(found.images) == 6 + 3 + 1
     links = [a[name] for _, a in found.tags for name in ("src", "href") if name in a]
@@ -125,7 +125,10 @@ def test_one_unnamed_curve_without_traces(report):
 def test_bad_curves_are_counted(report):
     scores = [[], [50], law(95), np.full(31, 70.0), law(95)[::-1]]
     found = report(pa.Curves([SIZES[: len(s)] for s in scores], scores), plots=True)
-    assert "Left out: 2 curves with no forecast" in found.text and "curve 2 leads" in found.text
+    assert (
+        "Left out: 1 curve with no forecast" in found.text
+        and "curve 2 " in found.text.partition("Where to stop?")[0]
+    )
     assert "No CLevel on 2 curves: there are fewer observations" in found.text
     assert not re.search(r"\bnan\b", found.text + " ".join(found.images))
 

@@ -1,4 +1,4 @@
-"""A panel of simple extrapolations of one short series, with a record of how each did on its known end.
+"""Simple extrapolations of one short series, with a record of how each did on its known end.
 
 The series is `u(t)`, with `t <= 0` a binary logarithm and `u(0) = 0`. Every extrapolant is
 `offset - amplitude * exp(-rate * clock(t))`, so one array program fits them all. A series with a ceiling is
@@ -6,16 +6,20 @@ compared on the scale `z = -log(1 - u)`, and one without on `z = u`.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-KNOTS = np.array([0, 0.25, 0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6.5, 8, 11, 15, 20])  # the t that are predicted
+from postacc_kernels.backend import AnyArray
+
+KNOTS = np.array([0, 0.1, 0.25, 0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6.5, 8, 11, 15, 20])  # the t that are predicted
 _DECAYS = np.array([0.75, 2, 3.5, 7])  # a point's weight is its mass times 2 ** (decay * t)
 _HELD = np.array([0, 0.4, 1.2])  # how much of the end a fit is not shown
 _LOOKS = -np.array([0.12, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8.5, 10])
+_EVEN = np.linspace(0.9, 0, 10)
 _NODES = 18
 _STENCIL = np.arange(-2, 3)
 _TO_QUARTIC = np.linalg.inv(np.vander(_STENCIL, increasing=True))[1:].T  # values to coefficients
@@ -23,29 +27,47 @@ _TO_QUARTIC = np.linalg.inv(np.vander(_STENCIL, increasing=True))[1:].T  # value
 _EXPONENTIAL = np.array([False, True, False, False])[:, None]
 _IN_Z = np.array([False, False, True, True])[:, None]
 _LOG_RATES = np.log([[0.03, 3], [0.1, 30], [0.03, 3], [1e-3, 1.1e-3]])
-_Z_LIMIT = 12.0
+_LOG_LIMIT, _LINEAR_LIMIT = 12.0, 1000.0  # of z, with a ceiling and without
+PAST = np.array([1, 0.7, 0.45, 0.28, 0.15, 0.06, 0])  # shares of `window`, where series are compared
+_ONE, _TWO, _FOUR = np.searchsorted(KNOTS, [1, 2, 4])
 
 
 class Series(NamedTuple):
     """Points in increasing t. Unused places come last, with no mass."""
 
-    t: Float[Array, "*series point"]
-    u: Float[Array, "*series point"]
-    mass: Float[Array, "*series point"]
-    jitter: Float[Array, "*series point"]  # the scatter in u of the raw values behind each point
-    ceiling: Float[Array, "*series"]  # at most 1, or infinite
-    context: Float[Array, "*series fact"]  # passed on as features
+    t: Float[AnyArray, "*series point"]
+    u: Float[AnyArray, "*series point"]
+    mass: Float[AnyArray, "*series point"]
+    jitter: Float[AnyArray, "*series point"]  # the scatter in u of the raw values behind each point
+    ceiling: Float[AnyArray, "*series"]  # at most 1, or infinite
+    raw: Float[
+        Array, "*series 3"
+    ]  # in u: the last raw value, the highest, and the error of a mean of repeats
+    facts: Float[AnyArray, "*series fact"]  # passed on as features
 
 
-class Panel(NamedTuple):
+class Survey(NamedTuple):
+    """What the network knows of one series alone."""
+
     paths: Float[Array, "*series extrapolant knot"]  # in z
     features: Float[Array, "*series feature"]
     scale: Float[Array, "*series"]  # a typical change in z
+    past: Float[Array, "*series past"]  # z at -window * PAST
+    window: Float[Array, "*series"]
+    ceiling: Float[Array, "*series"]
 
 
-def to_z(u: Array, ceiling: Array) -> Array:
-    z = jnp.where(jnp.isfinite(ceiling), -jnp.log(jnp.maximum(1 - jnp.minimum(u, ceiling), 1e-300)), u)
-    return jnp.clip(z, -_Z_LIMIT, _Z_LIMIT)
+def window(first_t: Any) -> Any:
+    """How far back a series is compared with others."""
+    return (-first_t).clip(0, 6)
+
+
+def to_z(u: Any, ceiling: Any, xp: Any = jnp) -> Any:
+    """`xp` is `jax.numpy`, or NumPy for the arrays of the host."""
+    log = -xp.log(xp.maximum(1 - xp.minimum(u, ceiling), math.exp(-_LOG_LIMIT)))
+    return xp.where(
+        xp.isfinite(ceiling), xp.maximum(log, -_LOG_LIMIT), xp.clip(u, -_LINEAR_LIMIT, _LINEAR_LIMIT)
+    )
 
 
 def _clock(t: Float[Array, " point"]) -> Float[Array, "form point"]:
@@ -76,9 +98,9 @@ def _fit(
     terms = jnp.concatenate([basis, basis * basis, basis * y[..., None], y[..., None]], axis=-1)
     *means, mean_y = jnp.split(jnp.einsum("wp,fpn->fwn", weight, terms), _NODES * np.arange(1, 4), axis=-1)
     explained = _solve(means[0], means[1], means[2], mean_y, cap)[2]
-    # Two points fit every rate. A slight pull to the middle decides, so that rounding does not.
-    pull = 1e-7 * ((nodes - 9.3) ** 2)[None, None]
-    explained -= pull * jnp.abs(explained).max(axis=-1, keepdims=True)
+    # Two points fit every rate. A slight preference for the middle decides, so that rounding does not.
+    bias = 1e-7 * ((nodes - 9.3) ** 2)[None, None]
+    explained -= bias * jnp.abs(explained).max(axis=-1, keepdims=True)
     best = explained.argmax(axis=-1, keepdims=True)
     centre = jnp.clip(best, 2, _NODES - 3)
     around = jnp.take_along_axis(explained, centre + _STENCIL[None, None], -1)
@@ -103,9 +125,9 @@ def _shown(t: Float[Array, " point"]) -> Bool[Array, "held point"]:
     return (t[None] <= -0.987 * held[:, None]) | (np.arange(len(t)) < 2)[None]
 
 
-def survey(series: Series) -> Panel:
+def survey(series: Series) -> Survey:
     """The extrapolations of one series, and the features that say which to trust."""
-    t, u, mass, jitter, ceiling, context = series
+    t, u, mass, jitter, ceiling, raw, facts = series
     z, shown = to_z(u, ceiling), _shown(t)
     recent = _shares(mass[None] * jnp.exp2(_DECAYS[:, None] * t[None]))
     weight = _shares((shown[:, None] * recent[None]).reshape(-1, len(t)))
@@ -114,7 +136,9 @@ def survey(series: Series) -> Panel:
 
     values = offset - amplitude * jnp.exp(-jnp.exp(log_rate) * _clock(jnp.concatenate([t, KNOTS]))[:, None])
     top = to_z(jnp.asarray(np.inf), ceiling)
-    values = jnp.where(_IN_Z[..., None], jnp.clip(values, -_Z_LIMIT, top), to_z(values, ceiling))
+    values = jnp.where(
+        _IN_Z[..., None], jnp.clip(values, to_z(jnp.asarray(-np.inf), ceiling), top), to_z(values, ceiling)
+    )
     values = values.reshape(len(_IN_Z), len(_HELD), len(_DECAYS), -1)
     miss, paths = (
         values[..., : len(t)] - z[None, None, None],
@@ -123,19 +147,33 @@ def survey(series: Series) -> Panel:
     misfit = (jnp.abs(miss[:, 0]) * recent[None]).sum(-1).ravel()
     backtest = (miss[:, 1:] * _shares(mass[None] * ~shown[1:])[None, :, None]).sum(-1).ravel()
 
-    noise = (recent * (jitter * jnp.where(jnp.isfinite(ceiling), jnp.exp(z), 1))[None]).sum(-1)
+    steepness = jnp.where(jnp.isfinite(ceiling), jnp.exp(z), 1)  # dz / du
+    noise, levels = (recent * (jitter * steepness)[None]).sum(-1), (recent * z[None]).sum(-1)
     motion = (recent[0] * jnp.abs(z)).sum()
-    scale = 0.5 * jnp.abs(paths[:, 5]).mean() + 0.25 * motion + noise[1] + 1e-6
-    past = jnp.interp(_LOOKS, t, z)
-    extremes = jnp.stack([z[0], z.min(), z.max()])
-    signed = jnp.concatenate([past, extremes, paths[:, 3], paths[:, 7]]) / scale
-    fine = jnp.concatenate([backtest, paths[:, 0]]) / scale
-    slopes = jnp.diff(past, prepend=0.0) / np.diff(_LOOKS, prepend=0) / scale
+    reach = 100 * (motion + noise[1])  # a fit to a sliver of t can run away
+    paths = jnp.clip(paths, -reach, reach)
+    scale = 0.5 * jnp.abs(paths[:, _TWO]).mean() + 0.25 * motion + noise[1] + 1e-6
+    last, best = to_z(raw[:2], ceiling)
+    constants = jnp.concatenate([levels[1:], jnp.stack([0 * last, last, best])])
+
+    looks, past = jnp.interp(_LOOKS, t, z), jnp.interp(-window(t[0]) * PAST, t, z)
+    extremes = jnp.stack([z[0], z.min(), z.max(), best])
+    # A run's shape is plainer over its steps than over their logarithm.
+    even = jnp.interp(jnp.log2(1 + (jnp.exp2(t[0]) - 1) * _EVEN), t, z)
+    signed = jnp.concatenate([looks, past[:-1], even, extremes, paths[:, _ONE], paths[:, _FOUR]]) / scale
+    fine = jnp.concatenate([backtest, paths[:, 0], levels, last[None], jnp.diff(even, 2)]) / scale
+    slopes = jnp.diff(looks, prepend=0.0) / np.diff(_LOOKS, prepend=0) / scale
     features = [
         jnp.arcsinh(jnp.concatenate([2 * signed, 10 * fine, 3 * slopes, 2 * extremes])),
-        jnp.log(jnp.concatenate([misfit, noise]) / scale + 1e-3),
+        jnp.log(jnp.concatenate([misfit, noise, raw[2:]]) / scale + 1e-3),
         log_rate[:3, : len(_DECAYS)].ravel(),
-        jnp.log(scale + 1e-3)[None],
-        context,
+        jnp.log(scale + 1e-4)[None],
+        facts,
     ]
-    return Panel(jnp.concatenate([paths, jnp.zeros((1, len(KNOTS)))]), jnp.concatenate(features), scale)
+    paths = jnp.concatenate([paths, jnp.broadcast_to(constants[:, None], (len(constants), len(KNOTS)))])
+    return Survey(paths, jnp.concatenate(features), scale, past, window(t[0]), ceiling)
+
+
+def surveyed(series: Series) -> Survey:
+    """Of many series, in single precision, which is enough for the network."""
+    return jax.tree.map(lambda v: v.astype(jnp.float32), jax.vmap(survey)(series))
