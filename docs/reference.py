@@ -33,6 +33,7 @@ SECTIONS = {  # by the package that defines a name
     "report": "Plots and the report",
     "measure": "Measuring a curve",
     "taggers": "Taggers",
+    "compilation": "Sweeps and stores",
     "errors": "Errors",
 }
 CONSTRUCTED = ("Curves", "Monitor", "Pattern")  # by users, as the taggers are; calls return the other classes
@@ -42,7 +43,8 @@ INTERNAL = {
     "Comparison": "columns lines members order",
     "Corpus": "digest",
     "Curves": "from_flat key_frame layout locate scale subset",
-    "Distribution": "bands batch ceiling floor in_parts in_users_units of origin paths read rows unit z",
+    "Distribution": "bands batch best_z ceiling empty floor in_parts in_users_units later_best "
+    "origin paths read rows shared shared_at unit z",
     "Forecast": "cells columns lines score_format",
     "Forecaster": "network",
     "Gain": "cells columns lines",
