@@ -221,7 +221,7 @@ class Curves:
     def to_frame(self) -> pd.DataFrame:
         """One row for each observation. A run that diverged ends in one with an infinitely bad score."""
         dead, ends = np.flatnonzero(self.diverged), self.layout.end[self.diverged]
-        columns = {
+        columns: dict[str, tuple[Flat, Any]] = {
             "size": (self.size, self.diverged_at[dead]),
             "score": (self.score, -self.scale.sign * np.inf),
         }

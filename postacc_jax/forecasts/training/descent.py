@@ -142,7 +142,7 @@ def descend(
         spread = members.spread[0]
 
         def step(carried: tuple, draw: tuple[Array, Array]) -> tuple[tuple, None]:
-            key, first = draw
+            (members, states), (key, first) = carried, draw
             mates = data.examples.mate[first]
             both, paired = jnp.concatenate([first, mates]), jnp.tile(mates != first, 2)
             survey, peers, examples = data.batch(both)
@@ -157,7 +157,7 @@ def descend(
                     centre=network.centre, spread=network.spread
                 ), state
 
-            return jax.vmap(move)(*carried, counted[:, both]), None
+            return jax.vmap(move)(members, states, counted[:, both]), None
 
         keys = jax.random.split(jax.random.key(seed), len(rows))
         return jax.lax.scan(step, (members, jax.vmap(optimiser.init)(members)), (keys, rows))[0][0]
