@@ -109,7 +109,9 @@ class Pool:
             matched = np.ptp(mine, axis=2) / np.maximum(np.ptp(theirs, axis=2), 0.02)
             stretch = np.where(np.isinf(ceiling), matched, stretch)
             shift = np.where(np.isinf(ceiling), -matched * theirs[..., -1], shift)
-        shift, stretch = (np.clip(v, -1e9, 1e9).astype(np.float32) for v in (shift, stretch * present))
+        shift, stretch = (
+            np.clip(v, -1e9, 1e9).astype(np.float32) for v in (shift, np.where(present, stretch, 0))
+        )
         top = ceiling[..., None].astype(np.float32)
         z = to_z(shift[..., None] + stretch[..., None] * theirs, top, np)
         miss, now = z - to_z(mine, top, np), z[..., -1]

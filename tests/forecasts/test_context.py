@@ -155,3 +155,11 @@ def test_the_commands_take_the_same_context(tmp_path, capsys):
 def test_refusals(options, message):
     with pytest.raises(pa.InputError, match=message):
         pa.forecast(runs(stepped(2, 0), keys=pd.Index(["a", "b"], name="task")), 50, **options)
+
+
+def test_scales_far_apart_leave_no_curve_without_a_forecast():
+    keys = pd.MultiIndex.from_tuples(
+        [("a", 1), ("a", 2), ("b", 1), ("b", 3), ("b", 4)], names=["task", "run"]
+    )
+    losses = stepped(5, 0) * np.array([[0], [1], [1], [1e-40], [1e40]])
+    assert set(pa.forecast(runs(losses, keys=keys)).status.ravel()) == {"ok"}
