@@ -1,6 +1,6 @@
 """What follows from a forecast: gains, targets, budgets, who leads, and when to stop."""
 
-from postacc_jax.decisions.comparison import HORIZON, Comparison, compare, largest_sizes
+from postacc_jax.decisions.comparison import HORIZON, Comparison, compare
 from postacc_jax.decisions.gains import Gain, gain
 from postacc_jax.decisions.monitor import Monitor
 from postacc_jax.decisions.targets import SizeFor, size_for
@@ -16,6 +16,5 @@ __all__ = [
     "compare",
     "gain",
     "judge",
-    "largest_sizes",
     "size_for",
 ]

@@ -149,7 +149,7 @@ class Comparison(Answer):
         return "\n\n".join(paragraphs) or "no curves"
 
 
-def largest_sizes(curves: Curves, group: Int[np.ndarray, " curve"]) -> Float[np.ndarray, " group"]:
+def _largest_sizes(curves: Curves, group: Int[np.ndarray, " curve"]) -> Float[np.ndarray, " group"]:
     """1 stands in for a group without observations, which gets no answer at any size."""
     largest = np.zeros(group.max(initial=0) + 1)
     np.fmax.at(largest, group, curves.last_size)
@@ -207,7 +207,7 @@ def compare(
     curves, count = distribution.curves, len(distribution)
     groups = find_groups(curves.keys, within)
     group = groups.index
-    largest = largest_sizes(curves, group)[group]
+    largest = _largest_sizes(curves, group)[group]
     if at is None:
         at = prices.bought(largest) if prices.budget else HORIZON * largest
     sizes = size_table(one_for_each(at, count, "at")[:, None], count, "at")

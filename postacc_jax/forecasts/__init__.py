@@ -2,14 +2,12 @@
 
 from postacc_jax.forecasts.arguments import Table, one_for_each, size_table
 from postacc_jax.forecasts.distribution import AHEAD, REACH, Distribution, PerCurve, band_odds, between
-from postacc_jax.forecasts.features import MIN_OBSERVATIONS
 from postacc_jax.forecasts.forecaster import Forecaster, distribution_of
-from postacc_jax.forecasts.interpolation import last_up_to, observed, scatter
+from postacc_jax.forecasts.interpolation import last_up_to, observed
 from postacc_jax.forecasts.scores import Answer, Forecast, describe, forecast, sizes_or_default
 
 __all__ = [
     "AHEAD",
-    "MIN_OBSERVATIONS",
     "REACH",
     "Answer",
     "Distribution",
@@ -25,7 +23,6 @@ __all__ = [
     "last_up_to",
     "observed",
     "one_for_each",
-    "scatter",
     "size_table",
     "sizes_or_default",
 ]

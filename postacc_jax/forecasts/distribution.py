@@ -24,7 +24,6 @@ REACH = float(KNOTS[-1])  # doublings beyond the last size
 AHEAD = np.interp(np.arange(3 * len(KNOTS) - 2) / 3, np.arange(len(KNOTS)), KNOTS)
 ODDS = np.log(LEVELS / (1 - LEVELS))
 _TO_GRID = np.array([np.interp(AHEAD, KNOTS, row) for row in np.eye(len(KNOTS))])
-_WIDEN = 1.0  # brings the 90% interval from 87% to 90% on datasets that a network has not seen
 _STRAY = 0.75  # for each unit of log odds; covers 90% of the observations left out of the training curves
 
 PerCurve = Float[np.ndarray, " curve"]
@@ -152,8 +151,7 @@ class Distribution:
         """Quantiles at each of `AHEAD`. They are linear in log odds, which makes the tails exponential."""
         i, share = between(ODDS, np.asarray(odds))
         levels = self.z.swapaxes(0, 1).astype(float)
-        z = levels[i] + share[:, None, None] * (levels[i + 1] - levels[i])
-        z = (levels[MEDIAN] + _WIDEN * (z - levels[MEDIAN])) @ _TO_GRID
+        z = (levels[i] + share[:, None, None] * (levels[i + 1] - levels[i])) @ _TO_GRID
         u = np.where(np.isfinite(self.ceiling)[:, None], -np.expm1(-np.maximum(z, -30)), z)
         return self._within_bounds(self.origin[:, None] + self.unit[:, None] * u)
 

@@ -38,6 +38,8 @@ def run_lines(runs: pd.DataFrame, keys: int, total: int, kind: str, sweep: Mappi
         lines.append(
             "a stopped run's forecast saw only the sizes up to its CLevel; postacc forecast sees them all"
         )
+    if sweep.get("at"):
+        lines.append("where a trend contradicts flat observations, their level is given in its place")
     if runs["anchor"].any():
         lines.append("an anchor draws a trend to the bound, so its asymptote is not given")
     return lines
