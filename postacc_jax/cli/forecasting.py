@@ -60,9 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_curves(arguments: argparse.Namespace) -> "Curves":
     curves = options.read_input(arguments)
-    curves = curves.up_to(arguments.up_to) if arguments.up_to else curves
-
-    return curves
+    return curves.up_to(arguments.up_to) if arguments.up_to else curves
 
 
 def distribution(arguments: argparse.Namespace, curves: "Curves") -> "Distribution":

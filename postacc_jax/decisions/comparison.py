@@ -230,7 +230,9 @@ def compare(
     def cross(part: Distribution, own: slice) -> np.ndarray:
         found, rows = np.full((2, len(part)), np.nan), np.arange(count)[own]
         trails = known[own] & (leader[own] != rows)
-        found[:, trails] = _crossings(part[trails], distribution[leader[own][trails]], sizes[own][trails, 0])
+        found[:, trails] = _crossings(
+            part.for_curves(trails), distribution.for_curves(leader[own][trails]), sizes[own][trails, 0]
+        )
         return found
 
     overtaken_at, overtakes_at = distribution.in_parts(cross) if crossings else np.full((2, count), np.nan)

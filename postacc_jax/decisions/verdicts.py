@@ -103,7 +103,7 @@ def _verdicts(distribution: Distribution, min_gain: float, coverage: float) -> n
     gain, limit = median[:, _NEXT] - now, min_gain * point + rounding
 
     far = _FAR_REWARD if kind.name == "reward" else _FAR
-    lucky_best = distribution.later_best(score[last], distribution.batch).paths(_LUCKY)[0, :, far]
+    lucky_best = distribution.later_best(score[last]).paths(_LUCKY)[0, :, far]
     # On a bounded scale, the way back from a dip is at stake too.
     at_stake = lucky_best - (score[last] if kind.top else best)
     slow = median[:, : _NEXT + 1].max(axis=1) - now < limit
@@ -146,7 +146,7 @@ def judge(
     def verdicts(part: Distribution, own: slice) -> np.ndarray:
         table, begun = np.full((7, len(part)), np.nan), curves.layout.count[own] > 0
         if begun.any():
-            table[:, begun] = _verdicts(part[begun], limit, coverage)
+            table[:, begun] = _verdicts(part.for_curves(begun), limit, coverage)
         return table
 
     state, gain, best_size, best_score, *bands = distribution.in_parts(verdicts)

@@ -76,9 +76,8 @@ def relate(keys: pd.Index, history: pd.Index | None, within: Within) -> Relation
     ):
         group[len(keys) :] = 1 + own.index  # the history names its tasks, and the curves are of a new one
     names = [name for name in keys.names if name not in groups.columns]
-    learner = (
-        _numbered(batches, in_all(names)) if in_all(names)[0] or history is None else np.arange(len(group))
-    )
+    naming = in_all(names)
+    learner = _numbered(batches, naming) if naming[0] or history is None else np.arange(len(group))
     repeats = [name for name in names if match(name, _REPEAT_KEYS)]
     family = _numbered(batches, in_all([name for name in names if name not in repeats]), seeds=bool(repeats))
     return Relations(group=group, learner=learner, family=family)

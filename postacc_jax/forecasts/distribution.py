@@ -98,9 +98,7 @@ class Distribution:
 
     def __getitem__(self, which: Any) -> "Distribution":
         """The part for some curves, chosen as in `Curves`. It is still informed by the whole batch."""
-        if isinstance(which, str | tuple):
-            which = self.curves.keys.get_loc(which)
-        return self.for_curves([which] if isinstance(which, int | np.integer) else which)
+        return self.for_curves(self.curves.locate(which)[2])
 
     def for_curves(self, rows: Any) -> "Distribution":
         """No observation is copied."""
@@ -121,13 +119,13 @@ class Distribution:
             batch.diverged_at,
             batch.axis,
         )
-        return self.later_best(pick(records, batch.layout.last[self.rows]), curves)
+        return replace(self.later_best(pick(records, batch.layout.last[self.rows])), batch=curves)
 
-    def later_best(self, best: PerCurve, batch: Curves) -> "Distribution":
+    def later_best(self, best: PerCurve) -> "Distribution":
         """The same from the last size on, given the best rising scores so far."""
         z = np.maximum.accumulate(np.maximum(self.best_z, self.z), axis=2)
         z[..., 0] = np.minimum(self.z[:, MEDIAN, :1], 0)  # nothing new is measured at the last size itself
-        return replace(self, batch=batch, z=z, best_z=z, floor=np.minimum(best, self.ceiling))
+        return replace(self, z=z, best_z=z, floor=np.minimum(best, self.ceiling))
 
     def shared_at(self, sizes: PerCurve) -> PerCurve:
         """The correlation of each curve's error with its group's common error. A measured score has none."""
@@ -142,7 +140,8 @@ class Distribution:
         """Joins the answers for runs of the curves. `answer` gets a part, and where it lies in the whole."""
         return np.concatenate(
             in_parallel(
-                lambda part: answer(self[part], part), parts_of(Ragged(self.batch.layout.count[self.rows]))
+                lambda part: answer(self.for_curves(part), part),
+                parts_of(Ragged(self.batch.layout.count[self.rows])),
             ),
             axis=1,
         )
@@ -181,12 +180,13 @@ class Distribution:
         values[:, ahead > REACH + ROUNDING] = np.nan
         seen = ahead < -ROUNDING
         if seen.any():
-            query = self.batch, self.rows[np.nonzero(seen)[0]], sizes[seen]
+            curve = np.nonzero(seen)[0]
+            query = self.batch, self.rows[curve], sizes[seen]
             offsets = values[:, seen] - values[0, seen]
             if len(odds) > 1:
                 width = _STRAY * np.outer(odds, stray(*query))
                 offsets = np.sign(odds)[:, None] * np.hypot(offsets, width)
-            line, curve = observed(*query), np.nonzero(seen)[0]
+            line = observed(*query)
             values[:, seen] = np.clip(
                 line + offsets, np.minimum(self.floor[curve], line), self.ceiling[curve]
             )
